@@ -1,0 +1,46 @@
+"""Quantal (go/no-go) experiments: which level to try next, and where L_p lies."""
+
+from bquantal import designs
+from bquantal.core.curves import Curve
+from bquantal.core.data import Data, FakeData
+from bquantal.core.errors import BquantalError, FitError, InputError
+from bquantal.core.likelihood import log_likelihood
+from bquantal.core.links import Link
+from bquantal.core.links import as_link as link
+from bquantal.core.newton import Solution, find_root, maximize
+from bquantal.core.scores import LinearScores, Scores, matched_scale
+from bquantal.fitting.fit import fit
+from bquantal.fitting.result import Fit
+from bquantal.lab.experiment import Experiment
+from bquantal.lab.reading import read
+from bquantal.studies.compare import Study, compare
+from bquantal.studies.simulate import Simulation, simulate
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BquantalError",
+    "Curve",
+    "Data",
+    "Experiment",
+    "FakeData",
+    "Fit",
+    "FitError",
+    "InputError",
+    "LinearScores",
+    "Link",
+    "Scores",
+    "Simulation",
+    "Solution",
+    "Study",
+    "compare",
+    "designs",
+    "find_root",
+    "fit",
+    "link",
+    "log_likelihood",
+    "matched_scale",
+    "maximize",
+    "read",
+    "simulate",
+]

@@ -1,0 +1,1 @@
+"""Links, data, curves, the log-likelihood and the Newton solver."""

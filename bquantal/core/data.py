@@ -1,0 +1,137 @@
+"""Observed and fake quantal data."""
+
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from bquantal.core import checks
+from bquantal.core.checks import Floats
+from bquantal.core.compiling import is_traced
+from bquantal.core.errors import InputError
+
+MAX_ROWS = 20_000_000
+
+
+class Counts(eqx.Module):
+    """Responses out of trials at each level. A JAX pytree."""
+
+    level: Floats
+    responses: Floats
+    trials: Floats
+
+    def __len__(self) -> int:
+        return self.level.shape[-1]
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"level": self.level, "responses": self.responses, "trials": self.trials}
+        )
+
+    def __repr__(self) -> str:
+        if is_traced(self):
+            return f"{type(self).__name__}(traced)"
+        totals = f"{self.responses.sum():g} responses in {self.trials.sum():g} trials"
+        return f"{type(self).__name__}: {totals}\n{self.to_frame().to_string(max_rows=20)}"
+
+
+class Data(Counts):
+    """Observations: at each `level`, `responses` out of `trials`, optionally in named groups."""
+
+    _group_codes: Any
+    group_names: tuple[Any, ...] = eqx.field(static=True)
+
+    def __init__(self, level: Any, responses: Any, trials: Any = 1, group: Any = None) -> None:
+        self.level, self.responses, self.trials = _columns(level, responses, trials, whole=True)
+        self._group_codes, self.group_names = _groups(group, self.level.shape[-1])
+
+    @property
+    def group(self) -> np.ndarray | None:
+        if self._group_codes is None:
+            return None
+        return np.array(self.group_names, dtype=object)[self._group_codes]
+
+    def to_frame(self) -> pd.DataFrame:
+        frame = super().to_frame().astype({"responses": int, "trials": int})
+        return frame if self.group is None else frame.assign(group=self.group)
+
+    __repr__ = Counts.__repr__
+
+
+class FakeData(Counts):
+    """Prior opinion written as observations (Sellke's fake initial data). Fractions are allowed."""
+
+    def __init__(self, level: Any, responses: Any, trials: Any = 1) -> None:
+        self.level, self.responses, self.trials = _columns(level, responses, trials, whole=False)
+        total = self.responses.sum()
+        checks.require(
+            (total > 0) & (total < self.trials.sum()),
+            "The number of fake responses",
+            total,
+            "fake data need both outcomes, or they do not locate L_p",
+        )
+
+    __repr__ = Counts.__repr__
+
+
+def _columns(level: Any, responses: Any, trials: Any, whole: bool) -> tuple[Any, Any, Any]:
+    if any(is_traced(values) for values in (level, responses, trials)):
+        level, responses, trials = (
+            jnp.asarray(values, dtype=float) for values in (level, responses, trials)
+        )
+        return level, responses, jnp.broadcast_to(trials, responses.shape)
+
+    if hasattr(level, "shape") or isinstance(level, list | tuple | range):
+        rows = len(level) if getattr(level, "ndim", 1) else 1
+        checks.require(rows <= MAX_ROWS, "The number of rows", rows, f"the limit is {MAX_ROWS:,}")
+    level = np.atleast_1d(checks.column("level", level))
+    responses = _counts("responses", np.atleast_1d(checks.column("responses", responses)), whole)
+    trials = _counts("trials", checks.column("trials", trials), whole)
+    if trials.ndim == 0:
+        trials = np.full(level.shape, trials)
+    _require_length("responses", len(responses), len(level))
+    _require_length("trials", len(trials), len(level))
+    if (excess := responses > trials).any():
+        row = int(np.argmax(excess))
+        raise InputError(
+            f"responses in row {row + 1} is {responses[row]:.12g}, more than its "
+            f"{trials[row]:.12g} trials. Give the number tested as `trials`."
+        )
+    for array in (level, responses, trials):
+        array.flags.writeable = False
+    return level, responses, trials
+
+
+def _counts(name: str, values: Floats, whole: bool) -> Floats:
+    checks.require_rows(values >= 0, name, values, "a count cannot be negative")
+    if not whole:
+        return values
+    rounded = np.asarray(np.rint(values))
+    checks.require_rows(
+        np.abs(values - rounded) < 1e-9,
+        name,
+        values,
+        "it must be a whole number. Give counts of responses and of trials, not proportions",
+    )
+    return rounded
+
+
+def _require_length(name: str, length: int, rows: int) -> None:
+    if length != rows:
+        raise InputError(
+            f"level has {rows} values but {name} has {length}: the lengths differ, "
+            f"so row {min(length, rows) + 1} is incomplete."
+        )
+
+
+def _groups(group: Any, rows: int) -> tuple[Any, tuple[Any, ...]]:
+    if group is None:
+        return None, ()
+    labels = np.asarray(group, dtype=object)
+    labels = np.full(rows, group, dtype=object) if labels.ndim == 0 else labels
+    _require_length("group", len(labels), rows)
+    codes, names = pd.factorize(labels)
+    checks.require_rows(codes >= 0, "group", np.full(rows, np.nan), "every row needs a group")
+    return codes, tuple(names)

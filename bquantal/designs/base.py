@@ -1,0 +1,194 @@
+"""The protocol that both drivers use, and the base class of the built-in designs."""
+
+import dataclasses
+import math
+from functools import partial
+from typing import Any, ClassVar, Protocol
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bquantal.core import checks
+from bquantal.core.curves import Curve, checked_location, checked_scale
+from bquantal.core.data import FakeData
+from bquantal.core.errors import InputError
+from bquantal.core.links import Link, as_link
+from bquantal.core.rows import Rows
+from bquantal.designs.apparatus import Apparatus, as_levels, as_limits, as_resolution
+
+
+class DesignProtocol(Protocol):
+    """A pytree of settings with four pure functions, in the user's units.
+
+    Optional attributes: `p` (0.5), `link` ("logit"), `log` (False) and `default_estimator`
+    ("design").
+    """
+
+    def init(self, capacity: int) -> Any:
+        """The state before any run, with room for `capacity` runs."""
+
+    def propose(self, state: Any, key: Array) -> Array:
+        """The next level."""
+
+    def update(self, state: Any, level: Array, response: Array) -> Any:
+        """The state after a response (1.0 or 0.0) at the level really applied."""
+
+    def estimate(self, state: Any) -> Array:
+        """The design's own estimate of L_p."""
+
+
+def require_design(design: Any) -> None:
+    methods = ("init", "propose", "update", "estimate")
+    if isinstance(design, type) or not all(callable(getattr(design, m, None)) for m in methods):
+        raise InputError(
+            f"design is {design!r}; pass one such as bq.designs.RepeatedMLE(location=10, scale=1), "
+            "or an object with init, propose, update and estimate."
+        )
+
+
+class Design(eqx.Module):
+    """The settings that all designs share, with units and the apparatus handled once.
+
+    A subclass writes `start`, `learn` and `aim` in standard units: the guessed location is 0, the
+    guessed scale is 1 and the curve rises.
+
+    Attributes:
+        p: The share of responses whose level, L_p, is wanted.
+        location: The guessed location of the curve.
+        scale: The guessed scale; negative for a falling curve; in ln units if `log`.
+        link: The working model.
+        log: Run the design in ln(level).
+        prior: `FakeData` to start from. They can stand in for `location`.
+        limits: The lowest and highest level that may be proposed; either may be None.
+        resolution: Propose only multiples of this.
+        levels: Or propose only these.
+    """
+
+    _: dataclasses.KW_ONLY
+    p: Any = eqx.field(default=0.5, converter=partial(checks.probability, "p"))
+    location: Any = None
+    scale: Any = None
+    link: Link = eqx.field(default="logit", converter=as_link)
+    log: bool = eqx.field(default=False, static=True)
+    prior: Any = None
+    limits: Any = eqx.field(default=None, converter=as_limits)
+    resolution: Any = eqx.field(default=None, converter=as_resolution)
+    levels: Any = eqx.field(default=None, converter=as_levels)
+
+    default_estimator: ClassVar[str] = "design"
+
+    def __post_init__(self) -> None:
+        if self.prior is not None:
+            if not isinstance(self.prior, FakeData):
+                raise InputError(f"prior is a {type(self.prior).__name__}; give bq.FakeData.")
+            if self.log:
+                checks.require_rows(
+                    self.prior.level > 0,
+                    "fake level",
+                    self.prior.level,
+                    "log=True needs more than 0",
+                )
+            if self.location is None:
+                self.location = np.median(self.prior.level)
+        for name in ("location", "scale"):
+            if getattr(self, name) is None:
+                raise InputError(f"{type(self).__name__} needs your guess of the curve's {name}.")
+        self.location = checked_location(self.location, self.log)
+        self.scale = checked_scale(self.scale)
+
+    def __check_init__(self) -> None:
+        self.apparatus.check()
+
+    def start(self, capacity: int) -> Any:
+        """The state before any run."""
+        raise NotImplementedError
+
+    def learn(self, state: Any, u: Array, response: Array) -> Any:
+        """The state after a response at u."""
+        raise NotImplementedError
+
+    def aim(self, state: Any) -> Array:
+        """The design's estimate of L_p."""
+        raise NotImplementedError
+
+    def target(self, state: Any, key: Array) -> Array:
+        """Where to test next, before the apparatus has its say."""
+        return self.aim(state)
+
+    def init(self, capacity: int) -> Any:
+        return self.start(capacity)
+
+    def propose(self, state: Any, key: Array) -> Array:
+        return self.apparatus.nearest(self.guess.level_at(self.target(state, key)))
+
+    def update(self, state: Any, level: Array, response: Array) -> Any:
+        return self.learn(state, self.guess.standardize(level), response)
+
+    def estimate(self, state: Any) -> Array:
+        return self.guess.level_at(self.aim(state))
+
+    @property
+    def guess(self) -> Curve:
+        return Curve(self.link, self.location, self.scale, self.log)
+
+    @property
+    def apparatus(self) -> Apparatus:
+        return Apparatus(self.limits, self.resolution, self.levels, self.log)
+
+    @property
+    def z_p(self) -> Array:
+        """The guessed L_p, in standard units."""
+        return self.link.quantile(self.p)
+
+    def fake_rows(self, room: int) -> Rows:
+        """The fake data in standard units, with room for real runs."""
+        if self.prior is None:
+            return Rows.history(room)
+        fake = self.prior
+        return Rows.history(room, self.guess.standardize(fake.level), fake.responses, fake.trials)
+
+    def reachable(self, u: Array) -> Array:
+        """u held within the range of the apparatus."""
+        ends = self.guess.standardize(self.apparatus.span())
+        return jnp.clip(u, ends.min(), ends.max())
+
+    def step_origin(self, target: Array, applied: Array) -> Array:
+        """Where a stepping rule steps from: its unrounded target, unless it was overridden.
+
+        Stepping from the rounded level would round every small step back, and stall.
+        """
+        guess = self.guess
+        level, proposed = guess.level_at(applied), self.apparatus.nearest(guess.level_at(target))
+        unit = jnp.abs(self.scale) * (level if self.log else 1)
+        followed = jnp.abs(level - proposed) <= 1e-9 * unit + 1e-14 * jnp.abs(level)
+        return jnp.where(followed, self.reachable(target), applied)
+
+    def __repr__(self) -> str:
+        unset = {"limits": (-math.inf, math.inf), "resolution": 0.0, "log": False}
+        settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        settings["link"] = self.link.name
+        shown = [
+            f"{name}={_brief(value)}"
+            for name, value in settings.items()
+            if value is not None and not (name in unset and value == unset[name])
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, FakeData):
+        return f"FakeData({len(value)} rows)"
+    if isinstance(value, np.ndarray):
+        return np.array2string(value, threshold=6, separator=", ")
+    return f"{value:.6g}" if isinstance(value, float) else repr(value)
+
+
+def as_bounds(bounds: Any) -> tuple[Any, Any]:
+    """The range in which an adaptive rule trusts its fitted scale, in multiples of the guess."""
+    if not hasattr(bounds, "__len__") or len(bounds) != 2:
+        raise InputError(f"bounds is {bounds!r}; give a pair, (lowest, highest).")
+    lower, upper = (checks.positive("bounds", value) for value in bounds)
+    checks.require(lower <= upper, "bounds", bounds, "the lowest cannot exceed the highest")
+    return lower, upper

@@ -1,0 +1,27 @@
+"""Random keys, derived so that neither chunking nor the choice of design changes any draw."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from bquantal.core import checks
+
+
+def checked_seed(seed: Any) -> np.int64:
+    return np.int64(checks.whole("seed", seed, 0, 2**63 - 1))
+
+
+def specimen_key(seed: Any, replication: Any) -> Array:
+    return _key(seed, 0, replication)
+
+
+def proposal_key(seed: Any, replication: Any, run: Any) -> Array:
+    """A live test draws as replication 0 does."""
+    return jax.random.fold_in(_key(seed, 1, replication), run)
+
+
+def _key(seed: Any, stream: int, replication: Any) -> Array:
+    root = jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), stream)
+    return jax.random.fold_in(root, replication)

@@ -1,0 +1,1 @@
+"""Parametric fits and their intervals."""

@@ -1,0 +1,160 @@
+"""The traceable two-parameter fit, P = G(intercept + slope * u), by maximum likelihood or Firth.
+
+u is the level on the link's axis, centred and scaled by the data, so units cannot matter.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import xlogy
+
+from bquantal.core.likelihood import link_log_likelihood, log_terms
+from bquantal.core.links import Link
+from bquantal.core.newton import (
+    MAX_ITERATIONS,
+    Quadratic,
+    Search,
+    best_climb,
+    quadratic,
+    root_slopes,
+)
+from bquantal.core.rows import Rows
+from bquantal.fitting.overlap import Overlap
+from bquantal.fitting.starts import step_starts, thinned
+
+# Below this, in link units across the overlap, the slope is rounding error.
+_FLAT = 1e-9
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Line:
+    """The objective of a fit, as a function of theta = (intercept, slope)."""
+
+    link: Link
+    rows: Rows
+    centre: Any = 0.0
+    spread: Any = 1.0
+    firth: bool = field(default=False, metadata={"static": True})
+
+    def standardize(self, position: Array) -> Array:
+        return (position - self.centre) * (1 / self.spread)
+
+    def _log_likelihood(self, theta: Array, block: Rows) -> Array:
+        z = theta[0] + theta[1] * self.standardize(block.level)
+        return link_log_likelihood(self.link, z, block)
+
+    def information(self, theta: Array) -> Array:
+        """The expected information."""
+
+        def moments(block: Rows) -> list[Array]:
+            u = jnp.where(block.trials > 0, self.standardize(block.level), 0)
+            lower, upper = self.link.hazards(theta[0] + theta[1] * u)
+            return _moments(block.trials * lower * upper, u)
+
+        return _symmetric(*self.rows.total(moments, [jnp.zeros(())] * 3))
+
+    def _jeffreys(self, theta: Array) -> Array:
+        (total, first), (_, second) = self.information(theta)
+        return 0.5 * jnp.log(total * second - first * first)
+
+    def value(self, theta: Array) -> Array:
+        value = self.rows.total(partial(self._log_likelihood, theta), jnp.zeros(()))
+        return value + self._jeffreys(theta) if self.firth else value
+
+    def expand(self, x: Array, to_theta: Callable[[Array], Array] | None = None) -> Quadratic:
+        """The objective and its derivatives at theta = x, or with respect to other parameters."""
+        theta = x if to_theta is None else to_theta(x)
+
+        def sums(block: Rows) -> list[Array]:
+            # z is linear in theta, so derivatives in z are all that autodiff has to supply.
+            u = self.standardize(block.level)
+            value, first, second = root_slopes(
+                lambda z: log_terms(self.link.log_tails(z), block), theta[0] + theta[1] * u
+            )
+            return [*map(jnp.sum, (value, first, first * u)), *_moments(second, u)]
+
+        value, *rest = self.rows.total(sums, [jnp.zeros(())] * 6)
+        local = Quadratic(value, jnp.stack(rest[:2]), _symmetric(*rest[2:]))
+        if self.firth:
+            local = Quadratic(*map(jnp.add, local, quadratic(self._jeffreys, theta)))
+        if to_theta is None:
+            return local
+        return quadratic(lambda x: local.extrapolate(to_theta(x) - theta), x)
+
+
+def _moments(weight: Array, u: Array) -> list[Array]:
+    return [jnp.sum(weight), jnp.sum(weight * u), jnp.sum(weight * u * u)]
+
+
+def _symmetric(total: Array, first: Array, second: Array) -> Array:
+    return jnp.array([[total, first], [first, second]])
+
+
+class LineFit(NamedTuple):
+    """`theta` is an estimate only where `found`. `peak` is the objective's supremum."""
+
+    theta: Array
+    peak: Array
+    curvature: Array
+    centre: Array
+    spread: Array
+    overlap: Overlap
+    converged: Array
+
+    @property
+    def found(self) -> Array:
+        return self.converged & (abs(self.theta[1]) > _FLAT)
+
+    def position(self, z: Any) -> Any:
+        """Where on the link's axis the line reaches z."""
+        return self.centre + self.spread * (z - self.theta[0]) / self.theta[1]
+
+
+def fit_line(link: Link, rows: Rows, firth: bool = False) -> LineFit:
+    """Fit rows whose levels are already on the link's axis."""
+    overlap = Overlap.of(rows)
+    (start, end), (lowest, highest) = overlap.edges, overlap.tested
+    centre = start + 0.5 * (end - start)
+    spread = jnp.where(
+        start == end, highest - lowest, jnp.maximum(abs(end - start), 1e-3 * (highest - lowest))
+    )
+    line = Line(link, rows, centre, 0.5 * spread, firth)
+    # Skipping hopeless data matters in a batch, which waits for its slowest member.
+    possible = overlap.both_outcomes & (highest > lowest) if firth else overlap.exists
+    search = _global_search(line, jnp.where(possible, MAX_ITERATIONS, 0))
+    peak = search.local.extrapolate(search.x - search.at)
+    if not firth:
+        peak = jnp.where(possible, peak, _separated_peak(rows, centre))
+    return LineFit(
+        search.x, peak, -search.local.hessian, centre, line.spread, overlap, search.converged
+    )
+
+
+def _global_search(line: Line, iterations: Array) -> Search:
+    flat = jnp.zeros((1, 2))
+    starts = flat
+    if not line.link.log_concave:
+        sample = thinned(line.rows)
+        starts = jnp.vstack([flat, step_starts(sample.at_levels(line.standardize(sample.level)))])
+        if sample is not line.rows:
+            on_sample = Line(line.link, sample, line.centre, line.spread, line.firth)
+            search = best_climb(on_sample.expand, starts, max_iterations=iterations)
+            starts = jnp.vstack([flat, jnp.where(search.converged, search.x, 0)])
+    return best_climb(line.expand, starts, max_iterations=iterations)
+
+
+def _separated_peak(rows: Rows, step: Array) -> Array:
+    """The log-likelihood of a step, which only the rows at the step itself can lower."""
+
+    def at_step(block: Rows) -> list[Array]:
+        return [jnp.sum((block.level == step) * n) for n in (block.responses, block.trials)]
+
+    responses, trials = rows.total(at_step, [jnp.zeros(())] * 2)
+    misses = trials - responses
+    return xlogy(responses, responses) + xlogy(misses, misses) - xlogy(trials, trials)
