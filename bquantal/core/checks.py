@@ -64,7 +64,7 @@ def one_of(name: str, value: Any, options: Iterable[str]) -> str:
 
 def column(name: str, values: Any) -> Floats:
     """A new array of finite floats, of one dimension or none."""
-    if np.ma.is_masked(values):
+    if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(float), np.nan)
     try:
         array = np.array(values, dtype=np.float64)
@@ -80,7 +80,7 @@ def column(name: str, values: Any) -> Floats:
 
 def require_rows(holds: NDArray[np.bool_], name: str, values: Floats, rule: str) -> None:
     """Name the first row, counted from 1, that breaks a rule."""
-    if not holds.all():
+    if np.count_nonzero(holds) < holds.size:
         row = int(np.argmin(holds))
         where = f" in row {row + 1}" if values.ndim else ""
         raise InputError(f"{name}{where} is {show(values.flat[row])}; {rule}.")

@@ -1,16 +1,22 @@
 """The border between Python and JAX: float64 and compiled functions."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_NUMERIC = (float, np.ndarray, np.number, np.bool_, jax.Array)
+_HOST = (float, np.ndarray, np.number, np.bool_)
+_NUMERIC = (*_HOST, jax.Array)
+_SMALL = 1024
+_FLOAT64 = np.dtype(np.float64)
+_EXACT_IN_FLOAT64 = frozenset(map(np.dtype, (np.float64, np.int32, np.bool_)))
 
 
 def float64(function: Callable[P, R]) -> Callable[P, R]:
@@ -24,34 +30,82 @@ def float64(function: Callable[P, R]) -> Callable[P, R]:
     return in_float64
 
 
-def compiled(function: Callable[..., R]) -> Callable[..., R]:
-    """Like `jax.jit` in float64, with floats and arrays traced and all other leaves static.
+@jax.tree_util.register_pytree_node_class
+class _Parcel:
+    """A pytree whose small numeric leaves travel as one vector.
 
-    `equinox.filter_jit` would compile again for each new Python float.
+    Each array that crosses the border costs microseconds, which is most of a small call.
     """
 
-    def rejoined(static: tuple[Any, tuple[Hashable, ...]], numbers: list[Any]) -> R:
-        structure, others = static
-        leaves = [a if b is None else b for a, b in zip(others, numbers, strict=True)]
-        return function(*structure.unflatten(leaves))
+    def __init__(self, layout: Any, vector: Any, large: list[Any]) -> None:
+        self.layout, self.vector, self.large = layout, vector, large
 
-    rejoined.__name__ = function.__name__
-    jitted = jax.jit(rejoined, static_argnums=0)
+    def tree_flatten(self) -> tuple[tuple[Any, list[Any]], Any]:
+        return (self.vector, self.large), self.layout
 
-    @float64
+    @classmethod
+    def tree_unflatten(cls, layout: Any, children: Any) -> "_Parcel":
+        return cls(layout, *children)
+
+    @classmethod
+    def wrap(cls, tree: Any, xp: Any) -> "_Parcel":
+        leaves, structure = jax.tree.flatten(tree)
+        slots: list[tuple[Any, ...]] = []
+        small, large = [], []
+        for leaf in leaves:
+            if not isinstance(leaf, _NUMERIC):
+                slots.append((leaf,))
+                continue
+            array = np.asarray(leaf) if isinstance(leaf, _HOST) else leaf
+            on_this_side = xp is jnp or isinstance(array, np.ndarray)
+            if on_this_side and array.size <= _SMALL and array.dtype in _EXACT_IN_FLOAT64:
+                slots.append((array.shape, array.dtype, array.size))
+                small.append(array.ravel())
+            else:
+                slots.append(())
+                large.append(array)
+        vector = xp.concatenate(small, dtype=np.float64) if small else None
+        return cls((structure, tuple(slots)), vector, large)
+
+    def unwrap(self, convert: Callable[[Any], Any]) -> Any:
+        structure, slots = self.layout
+        vector = None if self.vector is None else convert(self.vector)
+        leaves, large, end = [], iter(self.large), 0
+        for slot in slots:
+            if len(slot) == 3:
+                shape, dtype, size = slot
+                values = vector[end : end + size].reshape(shape) if shape else vector[end]
+                leaves.append(values if dtype == _FLOAT64 else values.astype(dtype))
+                end += size
+            else:
+                leaves.append(slot[0] if slot else convert(next(large)))
+        return structure.unflatten(leaves)
+
+
+def compiled(function: Callable[..., R]) -> Callable[..., Any]:
+    """Like `jax.jit`, for calls from the host: in float64, and returning NumPy.
+
+    Floats and arrays are traced; all other leaves are static. (`equinox.filter_jit` would compile
+    again for each new float.)
+    """
+
+    def traced(arguments: _Parcel) -> _Parcel:
+        return _Parcel.wrap(function(*arguments.unwrap(lambda array: array)), jnp)
+
+    traced.__name__ = function.__name__
+    jitted = jax.jit(traced)
+
     @wraps(function)
-    def call(*args: Any) -> R:
-        leaves, structure = jax.tree.flatten(args)
-        numbers = [leaf if isinstance(leaf, _NUMERIC) else None for leaf in leaves]
-        others = tuple(a if b is None else None for a, b in zip(leaves, numbers, strict=True))
-        return jitted((structure, others), numbers)
+    def call(*args: Any) -> Any:
+        with jax.enable_x64(True):
+            return jitted(_Parcel.wrap(args, np)).unwrap(_to_host)
 
     return call
 
 
-def to_numpy(tree: R) -> R:
+def _to_host(array: Array) -> Any:
     """A float64 JAX array would drop to float32 in the user's first sum."""
-    return jax.tree.map(np.asarray, tree)
+    return np.asarray(array) if isinstance(array.dtype, np.dtype) else array
 
 
 def is_traced(*values: Any) -> bool:

@@ -1,8 +1,8 @@
 """Observed and fake quantal data."""
 
-from typing import Any
+from typing import Any, Self
 
-import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -15,12 +15,27 @@ from bquantal.core.errors import InputError
 MAX_ROWS = 20_000_000
 
 
-class Counts(eqx.Module):
+class Counts:
     """Responses out of trials at each level. A JAX pytree."""
 
     level: Floats
     responses: Floats
     trials: Floats
+    _group_codes: Any = None
+    group_names: tuple[Any, ...] = ()
+
+    def __init_subclass__(cls) -> None:
+        jax.tree_util.register_pytree_node_class(cls)
+
+    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        return (self.level, self.responses, self.trials, self._group_codes), self.group_names
+
+    @classmethod
+    def tree_unflatten(cls, group_names: tuple[Any, ...], columns: Any) -> Self:
+        counts = object.__new__(cls)
+        counts.level, counts.responses, counts.trials, counts._group_codes = columns
+        counts.group_names = group_names
+        return counts
 
     def __len__(self) -> int:
         return self.level.shape[-1]
@@ -40,9 +55,6 @@ class Counts(eqx.Module):
 class Data(Counts):
     """Observations: at each `level`, `responses` out of `trials`, optionally in named groups."""
 
-    _group_codes: Any
-    group_names: tuple[Any, ...] = eqx.field(static=True)
-
     def __init__(self, level: Any, responses: Any, trials: Any = 1, group: Any = None) -> None:
         self.level, self.responses, self.trials = _columns(level, responses, trials, whole=True)
         self._group_codes, self.group_names = _groups(group, self.level.shape[-1])
@@ -56,8 +68,6 @@ class Data(Counts):
     def to_frame(self) -> pd.DataFrame:
         frame = super().to_frame().astype({"responses": int, "trials": int})
         return frame if self.group is None else frame.assign(group=self.group)
-
-    __repr__ = Counts.__repr__
 
 
 class FakeData(Counts):
@@ -73,11 +83,9 @@ class FakeData(Counts):
             "fake data need both outcomes, or they do not locate L_p",
         )
 
-    __repr__ = Counts.__repr__
-
 
 def _columns(level: Any, responses: Any, trials: Any, whole: bool) -> tuple[Any, Any, Any]:
-    if any(is_traced(values) for values in (level, responses, trials)):
+    if is_traced(level, responses, trials):
         level, responses, trials = (
             jnp.asarray(values, dtype=float) for values in (level, responses, trials)
         )
@@ -87,8 +95,8 @@ def _columns(level: Any, responses: Any, trials: Any, whole: bool) -> tuple[Any,
         rows = len(level) if getattr(level, "ndim", 1) else 1
         checks.require(rows <= MAX_ROWS, "The number of rows", rows, f"the limit is {MAX_ROWS:,}")
     level = np.atleast_1d(checks.column("level", level))
-    responses = _counts("responses", np.atleast_1d(checks.column("responses", responses)), whole)
-    trials = _counts("trials", checks.column("trials", trials), whole)
+    responses = np.atleast_1d(_counts("responses", responses, whole))
+    trials = _counts("trials", trials, whole)
     if trials.ndim == 0:
         trials = np.full(level.shape, trials)
     _require_length("responses", len(responses), len(level))
@@ -104,9 +112,10 @@ def _columns(level: Any, responses: Any, trials: Any, whole: bool) -> tuple[Any,
     return level, responses, trials
 
 
-def _counts(name: str, values: Floats, whole: bool) -> Floats:
+def _counts(name: str, given: Any, whole: bool) -> Floats:
+    values = checks.column(name, given)
     checks.require_rows(values >= 0, name, values, "a count cannot be negative")
-    if not whole:
+    if not whole or np.asarray(given).dtype.kind in "biu":
         return values
     rounded = np.asarray(np.rint(values))
     checks.require_rows(

@@ -38,6 +38,9 @@ class Link:
     inverse: Elementwise | None = None
     _both: Callable[[Array], Pair] | None = field(default=None, repr=False)
 
+    def __hash__(self) -> int:
+        return hash(self.log_cdf)
+
     def __repr__(self) -> str:
         return f"Link({self.name!r})"
 
@@ -53,7 +56,10 @@ class Link:
         return lower, -upper
 
     def cdf(self, z: ArrayLike) -> Array:
-        return jnp.exp(self.log_tails(z)[0])
+        if self._both is None:
+            return jnp.exp(self.log_cdf(_floating(z)))
+        lower, upper = self.hazards(jnp.clip(_floating(z), -1e15, 1e15))
+        return upper / (lower + upper)
 
     def density(self, z: ArrayLike) -> Array:
         return self.cdf(z) * self.hazards(z)[0]

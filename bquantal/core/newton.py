@@ -215,7 +215,7 @@ def best_climb(
         return from_start(starts[0])
     searches = lax.map(from_start, starts)
     # Of searches that end at one maximum, prefer one that knows it.
-    best = jnp.argmax(searches.local.value + tolerance**0.5 * searches.converged)
+    best = jnp.argmax(searches.local.value + 1e-4 * searches.converged)
     return jax.tree.map(lambda leaf: leaf[best], searches)
 
 
@@ -246,8 +246,9 @@ def _bracketed_step(search: Search, local: Slopes, tolerance: float) -> Search:
     rising = jnp.where(jnp.isnan(local.first), x < search.at, local.first > 0)
     lower, upper = jnp.where(rising, x, lower), jnp.where(rising, upper, x)
 
-    newton = -local.first / local.second
-    bend = 0.5 * newton * local.third / local.second
+    inverse = 1 / local.second
+    newton = -local.first * inverse
+    bend = 0.5 * newton * local.third * inverse
     halley = newton / (1 + jnp.clip(bend, -0.5, 1))
     size = jnp.abs(halley)
     concave = local.second < 0

@@ -12,10 +12,10 @@ from jax.typing import ArrayLike
 
 T = TypeVar("T")
 
-HISTORY_BLOCK = 8
+HISTORY_BLOCK = 4
 # Capacities grow fourfold from here, which keeps their edges away from round sample sizes.
 _SMALLEST_CAPACITY = 352
-_SMALL_BLOCK, _LARGE_BLOCK = 88, 704
+_SMALL_BLOCK, _LARGE_BLOCK = 32, 704
 
 
 @jax.tree_util.register_dataclass

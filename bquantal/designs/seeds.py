@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from bquantal.core import checks
 
@@ -13,8 +13,10 @@ def checked_seed(seed: Any) -> np.int64:
     return np.int64(checks.whole("seed", seed, 0, 2**63 - 1))
 
 
-def specimen_key(seed: Any, replication: Any) -> Array:
-    return _key(seed, 0, replication)
+def specimens(seed: Any, replication: Any, count: int) -> Array:
+    """An even number of uniform draws, two from each hash. More draws only extend the list."""
+    bits = jax.random.bits(_key(seed, 0, replication), (count // 2,), np.uint64)
+    return (lax.bitcast_convert_type(bits, np.uint32).ravel() + 0.5) * 2.0**-32
 
 
 def proposal_key(seed: Any, replication: Any, run: Any) -> Array:

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from bquantal.core import checks
-from bquantal.core.compiling import compiled, to_numpy
+from bquantal.core.compiling import compiled
 from bquantal.core.curves import check_log_levels, from_axis, to_axis
 from bquantal.core.data import Data
 from bquantal.core.errors import FitError, InputError
@@ -45,7 +45,7 @@ def fit(
     used, controls = usable_rows(data, log)
     require_two_levels(used)
     rows = Rows.pack(to_axis(used.level, log), used.responses, used.trials)
-    found = to_numpy(_fit_line(link, rows, method == "firth"))
+    found = _fit_line(link, rows, method == "firth")
     line = Line(link, rows, found.centre, found.spread, method == "firth")
     if not found.found:
         raise FitError(_no_maximum(used, line, found, log))

@@ -145,7 +145,7 @@ def _global_search(line: Line, iterations: Array) -> Search:
         if sample is not line.rows:
             on_sample = Line(line.link, sample, line.centre, line.spread, line.firth)
             search = best_climb(on_sample.expand, starts, max_iterations=iterations)
-            starts = jnp.vstack([flat, jnp.where(search.converged, search.x, 0)])
+            starts = jnp.where(search.converged, search.x, flat)
     return best_climb(line.expand, starts, max_iterations=iterations)
 
 

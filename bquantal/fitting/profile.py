@@ -13,8 +13,13 @@ from jax import Array, lax
 
 from bquantal.core.newton import Slopes, best_climb, climb_line
 from bquantal.fitting.line import Line, LineFit
+from bquantal.fitting.starts import SAMPLE_ROWS
 
 _MAX_ITERATIONS = 60
+# As a share of the interval's half-width.
+_TOLERANCE = 1e-9
+# Only the height of the inner maximum is used, and that converges faster than its place.
+_INNER_TOLERANCE = 1e-6
 
 
 class Limits(NamedTuple):
@@ -55,7 +60,9 @@ def profile_limits(line: Line, fit: LineFit, z_p: Array, cutoff: Array) -> Limit
     across = jnp.stack([-pulled[1], pulled[0]]) / (distance * jnp.sqrt(determinant))
     first_angle = jnp.arcsin(jnp.minimum(jnp.sqrt(cutoff) / distance, 0.9))
     first_length = distance * jnp.cos(first_angle)
-    stretches = jnp.array([1.0] if line.link.log_concave else [1.0, 0.1, 10.0, 300.0])
+    # A heavy-tailed link can have several maxima along one line, while the data are few.
+    one_maximum = line.link.log_concave or line.rows.capacity > SAMPLE_ROWS
+    stretches = jnp.array([1.0] if one_maximum else [1.0, 0.1, 10.0, 300.0])
     bounded = (fit.converged | separated) & (line.value(pivot) < threshold)
 
     def tangent(side: Array) -> Array:
@@ -70,7 +77,7 @@ def profile_limits(line: Line, fit: LineFit, z_p: Array, cutoff: Array) -> Limit
             length = jnp.maximum(distance * jnp.cos(turn * first_angle), 0.1 * first_length)
             starts = jnp.stack([jnp.full(stretches.shape, turn), stretches * length - first_length])
             expand = partial(line.expand, to_theta=to_theta)
-            inner = best_climb(expand, starts.T, 1e-8, _MAX_ITERATIONS, held=1)
+            inner = best_climb(expand, starts.T, _INNER_TOLERANCE, _MAX_ITERATIONS, held=1)
             local, rest = inner.local, jnp.where(inner.converged, inner.x - inner.at, 0)
             # Past the pivot the search would find the far side of the region again.
             behind = inner.x[1] + first_length < 0
@@ -82,7 +89,7 @@ def profile_limits(line: Line, fit: LineFit, z_p: Array, cutoff: Array) -> Limit
 
         iterations = jnp.where(bounded, _MAX_ITERATIONS, 0)
         search = climb_line(
-            excess, jnp.ones(()), 1e-9, iterations, bracket=(0, jnp.pi / first_angle)
+            excess, jnp.ones(()), _TOLERANCE, iterations, bracket=(0, jnp.pi / first_angle)
         )
         return direction(search.x)
 

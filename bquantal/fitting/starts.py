@@ -5,20 +5,21 @@ from jax import Array, lax
 
 from bquantal.core.rows import Rows
 
-_SAMPLE_ROWS = 1408
+SAMPLE_ROWS = 352
+_SAMPLE_BLOCK = 32
 _STEPS_TRIED = 4
 
 
 def thinned(rows: Rows) -> Rows:
     """An even sample small enough to search from many starts; the rows themselves if they are."""
-    if rows.capacity <= _SAMPLE_ROWS:
+    if rows.capacity <= SAMPLE_ROWS:
         return rows
-    stride = (rows.count + _SAMPLE_ROWS - 1) // _SAMPLE_ROWS
+    stride = (rows.count + SAMPLE_ROWS - 1) // SAMPLE_ROWS
     level, responses, trials = (
-        jnp.take(values, stride * jnp.arange(_SAMPLE_ROWS), fill_value=0)
+        jnp.take(values, stride * jnp.arange(SAMPLE_ROWS), fill_value=0)
         for values in (rows.level, rows.responses, rows.trials)
     )
-    return Rows(level, responses, trials, (rows.count + stride - 1) // stride, rows.block)
+    return Rows(level, responses, trials, (rows.count + stride - 1) // stride, _SAMPLE_BLOCK)
 
 
 def step_starts(rows: Rows) -> Array:

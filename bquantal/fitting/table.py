@@ -8,6 +8,7 @@ from pandas.api.internals import create_dataframe_from_blocks
 
 from bquantal.core.checks import Floats
 
+_TEXT = pd.StringDtype(na_value=np.nan)
 _COLUMNS = pd.Index(["p", "estimate", "lower", "upper", "note"])
 
 
@@ -17,9 +18,9 @@ def quantile_table(
     # Built from blocks, because the usual constructor takes as long as a small fit.
     blocks = [
         (np.array([p, estimate, lower, upper]), np.arange(4)),
-        (pd.array(notes, dtype="str"), np.array([4])),
+        (pd.array(notes, dtype=_TEXT), np.array([4])),
     ]
-    table = create_dataframe_from_blocks(blocks, pd.RangeIndex(len(p)), _COLUMNS.copy())
+    table = create_dataframe_from_blocks(blocks, pd.RangeIndex(len(p)), _COLUMNS.view())
     table.attrs["method"] = method
     return table
 

@@ -8,7 +8,7 @@ import pandas as pd
 from jax import Array
 
 from bquantal.core import checks
-from bquantal.core.compiling import compiled, to_numpy
+from bquantal.core.compiling import compiled
 from bquantal.core.data import Data
 from bquantal.core.errors import BquantalError, InputError
 from bquantal.core.rows import Rows
@@ -104,7 +104,7 @@ class Experiment:
         method = Estimator.of(self.design, estimator or self._estimator.name, confidence)
         data, own = self.data, float(_own_estimate(self.design, self._state))
         runs = Rows.pack(data.level, data.responses, data.trials)
-        level, lower, upper, other_ray = map(float, to_numpy(_estimate(method, own, runs)))
+        level, lower, upper, other_ray = map(float, _estimate(method, own, runs))
         name, notes = method.name, []
         if math.isnan(level) and name != "design":
             name, level, notes = "design", own, ["no MLE yet, so this is the design's estimate"]

@@ -11,7 +11,7 @@ from bquantal.core.compiling import compiled
 from bquantal.core.rows import Rows
 from bquantal.designs.base import DesignProtocol
 from bquantal.designs.estimators import Estimator
-from bquantal.designs.seeds import proposal_key, specimen_key
+from bquantal.designs.seeds import proposal_key, specimens
 from bquantal.studies.truths import Truth
 
 MAX_CHUNKS_PER_TASK = 8
@@ -52,7 +52,7 @@ def capacity_for(runs: int) -> int:
 def replicate(job: Job, replication: Array) -> Outcome:
     """One whole experiment. A specimen responds if its uniform draw is below the true curve."""
     design = job.design
-    specimens = jax.random.uniform(specimen_key(job.seed, replication), (job.capacity,))
+    draws = specimens(job.seed, replication, job.capacity)
     keeps_runs = job.paths or job.estimator.needs_runs
 
     def run(index: Array, carry: tuple[Any, Rows, Array]) -> tuple[Any, Rows, Array]:
@@ -61,9 +61,7 @@ def replicate(job: Job, replication: Array) -> Outcome:
             design.propose(state, proposal_key(job.seed, replication, index)), float
         )
         probability = job.truth(level)
-        specimen = lax.dynamic_index_in_dim(
-            specimens, index, 0, False, allow_negative_indices=False
-        )
+        specimen = lax.dynamic_index_in_dim(draws, index, 0, False, allow_negative_indices=False)
         response = (specimen < probability).astype(float)
         valid = (probability >= 0) & (probability <= 1 + 1e-6)
         invalid_at = jnp.where(valid | ~jnp.isnan(invalid_at), invalid_at, level)
@@ -110,5 +108,5 @@ def run_task(job: Job, first: int, count: int, chunk_size: int) -> Outcome:
 def default_chunk_size(job: Job) -> int:
     """A chunk should stay in cache, and it waits for its slowest member."""
     if jax.default_backend() == "cpu":
-        return 256 if job.capacity <= 192 else max(16, 256 * 192 // job.capacity)
+        return max(16, min(512, 512 * 96 // job.capacity))
     return max(256, 2**18 * 48 // job.capacity)

@@ -1,0 +1,51 @@
+import os
+from contextlib import contextmanager
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+_compiles = []
+jax.monitoring.register_event_duration_secs_listener(
+    lambda event, *_, **__: _compiles.append(event) if "jaxpr_to_mlir" in event else None
+)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of outside data sets and reference values, which lies beside the repository."""
+    if not SHARED.is_dir():
+        if os.environ.get("BQUANTAL_REQUIRE_SHARED"):
+            pytest.fail(f"{SHARED} is missing")
+        pytest.skip("the reference data in ../shared are not here")
+    return SHARED
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture
+def no_compile():
+    @contextmanager
+    def watch():
+        before = len(_compiles)
+        yield
+        assert len(_compiles) == before, "something was compiled"
+
+    return watch
+
+
+@pytest.fixture(scope="module", autouse=True)
+def release_compiled_code():
+    """Thousands of live executables would exhaust the process's memory maps."""
+    yield
+    jax.clear_caches()

@@ -1,0 +1,43 @@
+"""Independent calculations, in SciPy, that tests compare with."""
+
+import numpy as np
+from scipy import optimize, stats
+
+LINKS = {
+    "logit": stats.logistic,
+    "probit": stats.norm,
+    "cloglog": stats.gumbel_l,
+    "cauchit": stats.cauchy,
+}
+
+
+def loglik(link, z, responses, trials=1):
+    """Without the binomial coefficient; sums over the last axis."""
+    responses, misses = np.asarray(responses), np.asarray(trials) - np.asarray(responses)
+    with np.errstate(all="ignore"):
+        hits = np.where(responses > 0, responses * LINKS[link].logcdf(z), 0)
+        return (hits + np.where(misses > 0, misses * LINKS[link].logsf(z), 0)).sum(axis=-1)
+
+
+def grid_maximum(function, grid):
+    """The global maximum (place, value) of a function vectorised over a column."""
+    best = np.clip(np.argmax(function(grid[:, None])), 1, len(grid) - 2)
+    found = optimize.minimize_scalar(
+        lambda x: -function(np.array([x])),
+        bounds=grid[[best - 1, best + 1]],
+        options={"xatol": 1e-11},
+    )
+    return found.x, -found.fun
+
+
+def location_mle(link, level, responses, trials=1, scale=1.0):
+    level = np.asarray(level, float)
+    grid = np.linspace(level.min() - 15 * scale, level.max() + 15 * scale, 4001)
+    return grid_maximum(lambda at: loglik(link, (level - at) / scale, responses, trials), grid)[0]
+
+
+def profile(link, level, responses, trials, p, candidate):
+    """The highest log-likelihood of a curve with L_p = candidate."""
+    offset, z_p = np.asarray(level) - candidate, LINKS[link].ppf(p)
+    slopes = np.sinh(np.linspace(-12, 12, 4001)) / (100 * np.ptp(level))
+    return grid_maximum(lambda b: loglik(link, z_p + b * offset, responses, trials), slopes)[1]
