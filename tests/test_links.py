@@ -26,7 +26,7 @@ def test_tails_and_hazards_match_scipy(name, x64):
 @pytest.mark.parametrize("tail", ["log_cdf", "log_sf"])
 def test_higher_derivatives_match_differences(name, tail, x64):
     z, function = (
-        np.array([-40, -25, -7, -3, -0.4, 0, 1, 6, 25, 40.0]),
+        np.array([-40, -26, -7, -3, -0.4, 0, 1, 6, 24, 40.0]),
         getattr(bq.link(name), tail),
     )
     for _ in range(3):

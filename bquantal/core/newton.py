@@ -62,6 +62,7 @@ class _Bracket(NamedTuple):
     lower: Array
     upper: Array
     last_step: Array
+    last_halley: Array
 
 
 def maximize(
@@ -172,7 +173,7 @@ def climb_line(
     steps about that short, so that the search ends at the nearest maximum.
     """
     zero = jnp.zeros_like(start)
-    guard = _Bracket(zero + bracket[0], zero + bracket[1], zero + stride)
+    guard = _Bracket(zero + bracket[0], zero + bracket[1], zero + stride, zero + jnp.inf)
     step = partial(_bracketed_step, tolerance=_reachable(tolerance, start))
     search = _begin(start, Slopes(zero, zero, zero), guard)
     if known is not None:
@@ -241,7 +242,7 @@ def _iterate(
 
 
 def _bracketed_step(search: Search, local: Slopes, tolerance: float) -> Search:
-    x, (lower, upper, last_step) = search.x, search.guard
+    x, (lower, upper, last_step, last_halley) = search.x, search.guard
     # Where the objective is undefined, turn back.
     rising = jnp.where(jnp.isnan(local.first), x < search.at, local.first > 0)
     lower, upper = jnp.where(rising, x, lower), jnp.where(rising, upper, x)
@@ -262,11 +263,12 @@ def _bracketed_step(search: Search, local: Slopes, tolerance: float) -> Search:
     reach = jnp.where(jnp.isinf(last_step), _FIRST_REACH + 0.5 * jnp.abs(x), 2 * last_step)
     reach = jnp.where(jnp.isinf(upper - lower), reach, jnp.inf)
     inside = (lower < x + halley) & (x + halley < upper)
-    trusted = concave & inside & (size < reach) & (size < 0.6 * last_step)
+    # Steps that stop shrinking are crawling along an exponential tail.
+    trusted = concave & inside & (size < reach) & (size < 0.6 * jnp.fmin(last_step, last_halley))
     widen = x + jnp.where(rising, reach, -reach)
     fallback = jnp.where(jnp.isinf(upper - lower), widen, 0.5 * (lower + upper))
     target = jnp.where(converged | trusted, x + halley, fallback)
-    guard = _Bracket(lower, upper, jnp.abs(target - x))
+    guard = _Bracket(lower, upper, jnp.abs(target - x), size)
     return Search(target, x, local, guard, converged, search.iterations + 1)
 
 
