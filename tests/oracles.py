@@ -39,5 +39,5 @@ def location_mle(link, level, responses, trials=1, scale=1.0):
 def profile(link, level, responses, trials, p, candidate):
     """The highest log-likelihood of a curve with L_p = candidate."""
     offset, z_p = np.asarray(level) - candidate, LINKS[link].ppf(p)
-    slopes = np.sinh(np.linspace(-12, 12, 4001)) / (100 * np.ptp(level))
+    slopes = np.sinh(np.linspace(-16, 16, 6001)) / (100 * np.ptp(level))
     return grid_maximum(lambda b: loglik(link, z_p + b * offset, responses, trials), slopes)[1]

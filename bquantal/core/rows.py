@@ -1,5 +1,6 @@
 """Data in a buffer of fixed size, so that their length can change without a compile."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -13,8 +14,6 @@ from jax.typing import ArrayLike
 T = TypeVar("T")
 
 HISTORY_BLOCK = 4
-# Capacities grow fourfold from here, which keeps their edges away from round sample sizes.
-_SMALLEST_CAPACITY = 352
 _SMALL_BLOCK, _LARGE_BLOCK = 32, 704
 
 
@@ -30,14 +29,14 @@ class Rows:
     block: int = field(metadata={"static": True})
 
     @classmethod
-    def pack(cls, level: Any, responses: Any, trials: Any) -> "Rows":
-        """Pad host arrays to one of a few capacities."""
-        count, capacity = len(level), _SMALLEST_CAPACITY
+    def pack(cls, level: Any, responses: Any, trials: Any, smallest: int = 352) -> "Rows":
+        """Pad host arrays. Capacities grow fourfold, with edges away from round sample sizes."""
+        count, capacity = len(level), smallest
         while capacity < count:
             capacity *= 4
         padded = np.zeros((3, capacity))
         padded[0, :count], padded[1, :count], padded[2, :count] = level, responses, trials
-        block = _SMALL_BLOCK if capacity == _SMALLEST_CAPACITY else _LARGE_BLOCK
+        block = math.gcd(capacity, _LARGE_BLOCK if capacity >= _LARGE_BLOCK else _SMALL_BLOCK)
         return cls(padded[0], padded[1], padded[2], np.int32(count), block)
 
     @classmethod
@@ -61,6 +60,9 @@ class Rows:
 
     def at_levels(self, level: Any) -> "Rows":
         return Rows(level, self.responses, self.trials, self.count, self.block)
+
+    def in_blocks_of(self, block: int) -> "Rows":
+        return Rows(self.level, self.responses, self.trials, self.count, math.gcd(block, self.block))
 
     def append(self, level: ArrayLike, response: ArrayLike) -> "Rows":
         def put(values: Array, value: ArrayLike) -> Array:
