@@ -1,14 +1,16 @@
 """Quantal (go/no-go) experiments: which level to try next, and where L_p lies."""
 
 from bquantal import designs
+from bquantal.bayes.belief import Belief
 from bquantal.core.curves import Curve
 from bquantal.core.data import Data, FakeData
-from bquantal.core.errors import BquantalError, FitError, InputError
+from bquantal.core.errors import BquantalError, FitError, InputError, JournalError, SamplingWarning
 from bquantal.core.likelihood import log_likelihood
 from bquantal.core.links import Link
 from bquantal.core.links import as_link as link
 from bquantal.core.newton import Solution, find_root, maximize
 from bquantal.core.scores import LinearScores, Scores, matched_scale
+from bquantal.designs.stopping import Stop
 from bquantal.fitting.fit import fit
 from bquantal.fitting.result import Fit
 from bquantal.lab.experiment import Experiment
@@ -19,6 +21,7 @@ from bquantal.studies.simulate import Simulation, simulate
 __version__ = "0.1.0"
 
 __all__ = [
+    "Belief",
     "BquantalError",
     "Curve",
     "Data",
@@ -27,11 +30,14 @@ __all__ = [
     "Fit",
     "FitError",
     "InputError",
+    "JournalError",
     "LinearScores",
     "Link",
+    "SamplingWarning",
     "Scores",
     "Simulation",
     "Solution",
+    "Stop",
     "Study",
     "compare",
     "designs",

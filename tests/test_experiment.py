@@ -56,7 +56,7 @@ def test_estimate_is_the_fits_table(estimator):
     np.testing.assert_allclose(ours.iloc[:, :4], fits.iloc[:, :4], rtol=1e-8)
 
 
-@pytest.mark.parametrize("run", [(2,), (0.5,), ("1",), (None,), ([1],), (1, np.nan), (1, "x")])
+@pytest.mark.parametrize("run", [(2,), (0.5,), ("1",), (None,), ([1, 0],), (1, np.nan), (1, "x")])
 def test_a_typo_loses_nothing(run):
     test = bq.Experiment(DESIGN)
     test.tell(1)

@@ -56,6 +56,19 @@ def whole(name: str, value: Any, least: int, most: int) -> int:
     return operator.index(value)
 
 
+def limits(name: str, pair: Any) -> tuple[Any, Any]:
+    """A pair of floats. None, for the pair or for one side, means no limit."""
+    pair = (None, None) if pair is None else pair
+    if not hasattr(pair, "__len__") or len(pair) != 2:
+        raise InputError(f"{name} is {pair!r}; give a pair, (lowest, highest).")
+    lower, upper = (
+        open_side if value is None else number(name, value, infinite=True)
+        for value, open_side in zip(pair, (-math.inf, math.inf), strict=True)
+    )
+    require(lower < upper, name, pair, "the lowest must be below the highest")
+    return lower, upper
+
+
 def one_of(name: str, value: Any, options: Iterable[str]) -> str:
     options = list(options)
     require(value in options, name, value, f"use one of {', '.join(map(repr, options))}")

@@ -11,3 +11,11 @@ class InputError(BquantalError):
 
 class FitError(BquantalError):
     """Valid data that have no maximum-likelihood fit."""
+
+
+class JournalError(BquantalError):
+    """A journal that cannot be read or written. The file is left as it was."""
+
+
+class SamplingWarning(UserWarning):
+    """A posterior whose diagnostics say that it should not be trusted."""

@@ -62,7 +62,9 @@ class Rows:
         return Rows(level, self.responses, self.trials, self.count, self.block)
 
     def in_blocks_of(self, block: int) -> "Rows":
-        return Rows(self.level, self.responses, self.trials, self.count, math.gcd(block, self.block))
+        return Rows(
+            self.level, self.responses, self.trials, self.count, math.gcd(block, self.block)
+        )
 
     def append(self, level: ArrayLike, response: ArrayLike) -> "Rows":
         def put(values: Array, value: ArrayLike) -> Array:

@@ -10,20 +10,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bquantal.bayes.fake_prior import matching_fake_data
+from bquantal.bayes.priors import DESIGN_DEFAULT, as_density, checked_prior, implied_guess
 from bquantal.core import checks
 from bquantal.core.curves import Curve, checked_location, checked_scale
 from bquantal.core.data import FakeData
 from bquantal.core.errors import InputError
-from bquantal.core.links import Link, as_link
+from bquantal.core.links import as_link
 from bquantal.core.rows import Rows
-from bquantal.designs.apparatus import Apparatus, as_levels, as_limits, as_resolution
+from bquantal.designs.apparatus import Apparatus, as_levels, as_resolution
 
 
 class DesignProtocol(Protocol):
     """A pytree of settings with four pure functions, in the user's units.
 
     Optional attributes: `p` (0.5), `link` ("logit"), `log` (False) and `default_estimator`
-    ("design").
+    ("design"). An optional `propose_batch(state, key, size)` gives levels to be tested together.
     """
 
     def init(self, capacity: int) -> Any:
@@ -60,7 +62,8 @@ class Design(eqx.Module):
         scale: The guessed scale; negative for a falling curve; in ln units if `log`.
         link: The working model.
         log: Run the design in ln(level).
-        prior: `FakeData` to start from. They can stand in for `location`.
+        prior: `FakeData`, a `Belief`, a dict of NumPyro distributions or a NumPyro model. It can
+            stand in for the guess. Rules that maximise a likelihood start from it as `fake` data.
         limits: The lowest and highest level that may be proposed; either may be None.
         resolution: Propose only multiples of this.
         levels: Or propose only these.
@@ -70,33 +73,36 @@ class Design(eqx.Module):
     p: Any = eqx.field(default=0.5, converter=partial(checks.probability, "p"))
     location: Any = None
     scale: Any = None
-    link: Link = eqx.field(default="logit", converter=as_link)
+    link: Any = "logit"
     log: bool = eqx.field(default=False, static=True)
     prior: Any = None
-    limits: Any = eqx.field(default=None, converter=as_limits)
+    limits: Any = eqx.field(default=None, converter=partial(checks.limits, "limits"))
     resolution: Any = eqx.field(default=None, converter=as_resolution)
     levels: Any = eqx.field(default=None, converter=as_levels)
+
+    fake: FakeData | None = eqx.field(default=None, repr=False)
 
     default_estimator: ClassVar[str] = "design"
 
     def __post_init__(self) -> None:
-        if self.prior is not None:
-            if not isinstance(self.prior, FakeData):
-                raise InputError(f"prior is a {type(self.prior).__name__}; give bq.FakeData.")
-            if self.log:
-                checks.require_rows(
-                    self.prior.level > 0,
-                    "fake level",
-                    self.prior.level,
-                    "log=True needs more than 0",
-                )
-            if self.location is None:
-                self.location = np.median(self.prior.level)
+        self.link = as_link(self.link)
+        self.prior = checked_prior(self.prior, self.log)
+        if self.location is None or self.scale is None:
+            location, scale = implied_guess(self.prior, self.link, self.log)
+            self.location = location if self.location is None else self.location
+            self.scale = scale if self.scale is None else self.scale
         for name in ("location", "scale"):
             if getattr(self, name) is None:
                 raise InputError(f"{type(self).__name__} needs your guess of the curve's {name}.")
         self.location = checked_location(self.location, self.log)
         self.scale = checked_scale(self.scale)
+        self._adopt_prior()
+
+    def _adopt_prior(self) -> None:
+        self.fake = self.prior
+        if self.prior is not None and not isinstance(self.prior, FakeData):
+            density = as_density(self.prior, self.guess, DESIGN_DEFAULT)
+            self.fake = matching_fake_data(density, self.guess, checks.probability("p", self.p))
 
     def __check_init__(self) -> None:
         self.apparatus.check()
@@ -144,9 +150,9 @@ class Design(eqx.Module):
 
     def fake_rows(self, room: int) -> Rows:
         """The fake data in standard units, with room for real runs."""
-        if self.prior is None:
+        fake = self.fake
+        if fake is None:
             return Rows.history(room)
-        fake = self.prior
         return Rows.history(room, self.guess.standardize(fake.level), fake.responses, fake.trials)
 
     def reachable(self, u: Array) -> Array:
@@ -167,7 +173,11 @@ class Design(eqx.Module):
 
     def __repr__(self) -> str:
         unset = {"limits": (-math.inf, math.inf), "resolution": 0.0, "log": False}
-        settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        settings = {
+            field.name: getattr(self, field.name)
+            for field in dataclasses.fields(self)
+            if field.repr
+        }
         settings["link"] = self.link.name
         shown = [
             f"{name}={_brief(value)}"
@@ -180,6 +190,8 @@ class Design(eqx.Module):
 def _brief(value: Any) -> str:
     if isinstance(value, FakeData):
         return f"FakeData({len(value)} rows)"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{name}: {type(each).__name__}' for name, each in value.items())}}}"
     if isinstance(value, np.ndarray):
         return np.array2string(value, threshold=6, separator=", ")
     return f"{value:.6g}" if isinstance(value, float) else repr(value)

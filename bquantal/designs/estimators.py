@@ -6,8 +6,10 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
+from bquantal.bayes.priors import DATA_DEFAULT, DESIGN_DEFAULT, as_density, level_frame
+from bquantal.bayes.quadrature import Grid, settled
 from bquantal.core import checks
-from bquantal.core.curves import from_axis, to_axis
+from bquantal.core.curves import Curve, from_axis, to_axis
 from bquantal.core.links import Link, as_link
 from bquantal.core.rows import Rows
 from bquantal.fitting.dispersion import Dispersion
@@ -15,53 +17,113 @@ from bquantal.fitting.line import Line, fit_line
 from bquantal.fitting.profile import profile_limits
 from bquantal.fitting.result import METHODS
 
-ESTIMATORS = {"design": "the design's own estimate", **METHODS}
+ESTIMATORS = {"design": "the design's own estimate", **METHODS, "posterior": "the posterior median"}
 
 
 class Estimate(NamedTuple):
-    """In the user's units. `level` is NaN where no estimate exists."""
+    """In the user's units. `level` is NaN where no estimate exists; None was not asked for."""
 
     level: Array
     lower: Array | None = None
     upper: Array | None = None
     other_ray: Array | None = None
+    chance_below: Array | None = None
+
+
+def targets(design: Any) -> list[float]:
+    """Every p that a design aims at."""
+    return checks.probabilities("p", getattr(design, "p", 0.5)).tolist()
+
+
+def design_density(design: Any) -> Any:
+    """The design's prior, in the units of its guess. None for a design without a guess."""
+    if not hasattr(design, "guess"):
+        return None
+    return getattr(design, "density", None) or as_density(
+        design.prior, design.guess, DESIGN_DEFAULT
+    )
 
 
 class Estimator(eqx.Module):
-    """How to estimate L_p from one design's runs. `cutoff` is None if no interval is wanted."""
+    """How to estimate L_p from one design's runs, and what to report beside it."""
 
     name: str = eqx.field(static=True)
     p: Any
     link: Link
     log: bool = eqx.field(static=True)
+    confidence: Any
     cutoff: Any
+    requirement: Any
+    density: Any
 
     @classmethod
-    def of(cls, design: Any, name: str | None, confidence: float | None) -> "Estimator":
+    def of(
+        cls,
+        design: Any,
+        name: str | None,
+        confidence: float | None,
+        requirement: float | None = None,
+        p: float | None = None,
+    ) -> "Estimator":
         name = getattr(design, "default_estimator", "design") if name is None else name
-        cutoff = None
+        name, own_p = checks.one_of("estimator", name, ESTIMATORS), targets(design)[0]
+        p = own_p if p is None else checks.probability("p", p)
+        checks.require(
+            name != "design" or p == own_p,
+            "p",
+            p,
+            f"the design's own estimate is for p = {own_p:g}",
+        )
         if confidence is not None:
-            cutoff = Dispersion().cutoff(checks.probability("confidence", confidence))
+            confidence = checks.probability("confidence", confidence)
+        if requirement is not None:
+            requirement = checks.number("requirement", requirement)
         return cls(
-            checks.one_of("estimator", name, ESTIMATORS),
-            checks.probability("p", getattr(design, "p", 0.5)),
+            name,
+            p,
             as_link(getattr(design, "link", "logit")),
             bool(getattr(design, "log", False)),
-            cutoff,
+            confidence,
+            None if confidence is None else Dispersion().cutoff(confidence),
+            requirement,
+            design_density(design) if name == "posterior" or requirement is not None else None,
         )
 
-    @property
-    def needs_runs(self) -> bool:
-        return self.name != "design" or self.cutoff is not None
+    def __call__(self, design: Any, state: Any, runs: Rows) -> Estimate:
+        """Intervals come from the real runs, with the scale free."""
+        if self.name != "posterior" and self.requirement is None:
+            return self._by_likelihood(design, state, runs)
+        frame, grid = self._posterior(design, state, runs)
+        z_p = self.link.quantile(self.p)
+        if self.name == "posterior":
+            chances = jnp.array([0.5])
+            if self.confidence is not None:
+                chances += jnp.array([0, -0.5, 0.5]) * self.confidence * jnp.sign(frame.scale)
+            found = Estimate(*frame.level_at(grid.quantiles(z_p, chances)))
+        else:
+            found = self._by_likelihood(design, state, runs)
+        if self.requirement is None:
+            return found
+        below = jnp.clip(grid.chance_below(z_p, frame.standardize(self.requirement)), 0, 1)
+        return found._replace(chance_below=jnp.where(frame.scale > 0, below, 1 - below))
 
-    def __call__(self, own: Array, runs: Rows) -> Estimate:
-        """`own` is the design's estimate. Intervals come from the real runs, with the scale free."""
-        if not self.needs_runs:
-            return Estimate(own)
+    def _posterior(self, design: Any, state: Any, runs: Rows) -> tuple[Curve, Grid]:
+        if hasattr(design, "posterior"):
+            return design.guess, design.posterior(state)
+        if self.density is None:
+            frame, density = Curve(self.link, *level_frame(runs, self.log), self.log), DATA_DEFAULT
+        else:
+            frame, density = design.guess, self.density
+        return frame, settled(density, self.link, runs.at_levels(frame.standardize(runs.level)))
+
+    def _by_likelihood(self, design: Any, state: Any, runs: Rows) -> Estimate:
+        level = jnp.asarray(design.estimate(state), float) if self.name == "design" else None
+        if level is not None and self.cutoff is None:
+            return Estimate(level)
         rows, firth = runs.at_levels(to_axis(runs.level, self.log)), self.name == "firth"
         fit, z_p = fit_line(self.link, rows, firth), self.link.quantile(self.p)
-        fitted = jnp.where(fit.found, from_axis(fit.position(z_p), self.log), jnp.nan)
-        level = own if self.name == "design" else fitted
+        if level is None:
+            level = jnp.where(fit.found, from_axis(fit.position(z_p), self.log), jnp.nan)
         if self.cutoff is None:
             return Estimate(level)
         line = Line(self.link, rows, fit.centre, fit.spread, firth)

@@ -1,5 +1,6 @@
 """The table of L_p that fits and live tests return."""
 
+import html
 from collections.abc import Sequence
 
 import numpy as np
@@ -47,3 +48,18 @@ def format_table(table: pd.DataFrame) -> str:
     digits = int(np.clip(np.max(needed, initial=0, where=np.isfinite(needed)) + 4, 4, 15))
     shown = table if table["note"].any() else table.drop(columns="note")
     return shown.to_string(index=False, float_format=f"{{:.{digits}g}}".format)
+
+
+class Summarised:
+    """A result that shows as a few lines and a table, in a terminal and in a notebook."""
+
+    def _summary(self) -> tuple[list[str], pd.DataFrame]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        lines, table = self._summary()
+        return "\n".join([*lines, format_table(table)])
+
+    def _repr_html_(self) -> str:
+        lines, table = self._summary()
+        return f"<p>{'<br>'.join(map(html.escape, lines))}</p>{table.to_html(index=False)}"

@@ -1,149 +1,292 @@
 """`bq.Experiment`: a live sequential test."""
 
 import math
-from typing import Any
+import warnings
+from functools import reduce
+from os import PathLike
+from pathlib import Path
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
-from jax import Array
 
 from bquantal.core import checks
-from bquantal.core.compiling import compiled
+from bquantal.core.checks import Floats
 from bquantal.core.data import Data
-from bquantal.core.errors import BquantalError, InputError
-from bquantal.core.rows import Rows
+from bquantal.core.errors import BquantalError, InputError, JournalError
 from bquantal.designs.base import DesignProtocol, require_design
-from bquantal.designs.estimators import ESTIMATORS, Estimate, Estimator
-from bquantal.designs.seeds import checked_seed, proposal_key
-from bquantal.fitting.table import caveats, format_table, quantile_table
+from bquantal.designs.estimators import Estimator
+from bquantal.designs.seeds import checked_seed
+from bquantal.designs.stopping import Stop
+from bquantal.fitting.table import Summarised
+from bquantal.lab import report
+from bquantal.lab.driver import Driver
+from bquantal.lab.journal import Event, Journal, now
+from bquantal.lab.record import Record, Run
+from bquantal.lab.settings import from_json, to_json
 
-_FIRST_CAPACITY = 128
-
-
-@compiled
-def _begin(design: DesignProtocol, capacity: int, seed: Any) -> tuple[Any, Array]:
-    state = design.init(capacity)
-    return state, design.propose(state, proposal_key(seed, 0, 0))
-
-
-@compiled
-def _advance(
-    design: DesignProtocol, state: Any, level: Any, response: Any, seed: Any, runs: Any
-) -> tuple[Any, Array]:
-    state = design.update(state, level, response)
-    return state, design.propose(state, proposal_key(seed, 0, runs))
+MAX_BATCH = 1000
+MAX_EARLIER_TRIALS = 100_000
 
 
-@compiled
-def _own_estimate(design: DesignProtocol, state: Any) -> Array:
-    return design.estimate(state)
-
-
-@compiled
-def _estimate(estimator: Estimator, own: Any, runs: Rows) -> Estimate:
-    return estimator(own, runs)
-
-
-class Experiment:
+class Experiment(Summarised):
     """A live test: `ask` for a level, test a specimen there, and `tell` what happened.
 
     Args:
         design: The rule that chooses the levels.
+        path: A new journal file. Without one the test lives in memory.
+        data: Earlier observations to start from. They become the first runs.
         seed: For designs that randomise.
-        estimator: "design", "mle" or "firth". Each design has its own default.
+        estimator: "design", "mle", "firth" or "posterior". Each design has its own default.
+        stop: A rule for `done`.
     """
 
     def __init__(
-        self, design: DesignProtocol, *, seed: int = 0, estimator: str | None = None
+        self,
+        design: DesignProtocol,
+        path: str | PathLike[str] | None = None,
+        *,
+        data: Data | None = None,
+        seed: int = 0,
+        estimator: str | None = None,
+        stop: Stop | None = None,
     ) -> None:
-        require_design(design)
-        self.design = design
-        self._seed = checked_seed(seed)
-        self._estimator = Estimator.of(design, estimator, None)
-        self._replay([])
+        self._estimator, self.stop = estimator, stop
+        self._journal: Journal | None = None
+        self._record, self._driver = Record(), self._new_driver(design, checked_seed(seed))
+        start = {"event": "start", "seed": int(seed), "estimator": estimator}
+        events = [self._commit(start)]
+        if data is not None:
+            events.append(
+                self._commit({"event": "runs", "runs": self._earlier(data), "note": "earlier data"})
+            )
+        if path is not None:
+            events[0] |= {"design": to_json(design), "stop": to_json(stop)}
+            self._journal = Journal.create(path, events)
+        self._lines = len(events)
 
-    def ask(self) -> float:
-        """The level to test next. Asking again changes nothing."""
-        if not math.isfinite(self._proposal):
-            raise BquantalError(f"The design proposed {self._proposal} after {len(self)} runs.")
-        return self._proposal
-
-    def tell(self, response: Any, level: float | None = None) -> None:
-        """Record 1 (a response) or 0, at the level asked for or at the `level` really applied."""
-        run = (
-            self._checked_level(self.ask() if level is None else level),
-            _checked_response(response),
+    @classmethod
+    def open(
+        cls, path: str | PathLike[str], *, design: Any = None, link: Any = None, prior: Any = None
+    ) -> "Experiment":
+        """Go on with a journal. Pass again any design, link or prior that was written as code."""
+        journal = Journal(path)
+        events = journal.read()
+        start, code = events[0], {"design": design, "link": link, "prior": prior}
+        stored = next(event["design"] for event in reversed(events) if "design" in event)
+        test = cls.__new__(cls)
+        test._estimator, test.stop = start["estimator"], from_json(start["stop"], "stop", {})
+        test._record = reduce(Record.after, events, Record())
+        driver = test._new_driver(from_json(stored, "design", code), checked_seed(start["seed"]))
+        test._driver, test._journal, test._lines = (
+            driver.following(test._record.runs),
+            journal,
+            len(events),
         )
-        if len(self) == self._capacity:
-            self._replay([*self._runs, run])
-            return
-        state, proposal = _advance(
-            self.design, self._state, *run, self._seed, np.int32(len(self) + 1)
-        )
-        self._state, self._proposal, self._runs = state, float(proposal), [*self._runs, run]
+        announced = events[-1]["next"]
+        if not test._record.pending and announced is not None:
+            if not math.isclose(announced, test._driver.proposal, rel_tol=1e-6, abs_tol=1e-12):
+                warnings.warn(
+                    f"The journal's next level is {announced:.10g}, but the design now gives "
+                    f"{test._driver.proposal:.10g}: its code has changed. The journal's level stands.",
+                    stacklevel=2,
+                )
+            test._driver = test._driver._replace(proposal=announced)
+        return test
 
-    def undo(self) -> None:
-        """Take back the last run."""
-        if not self._runs:
-            raise InputError("There is no run to undo.")
-        self._replay(self._runs[:-1])
+    @property
+    def design(self) -> Any:
+        return self._driver.design
+
+    @property
+    def path(self) -> Path | None:
+        return self._journal and self._journal.path
 
     def __len__(self) -> int:
-        return len(self._runs)
+        return len(self._record.runs)
+
+    @overload
+    def ask(self, n: None = None) -> float: ...
+    @overload
+    def ask(self, n: int) -> Floats: ...
+    def ask(self, n: int | None = None) -> float | Floats:
+        """The level to test next, or `n` levels to test together. Asking again changes nothing.
+
+        The levels of a batch stay next in line until they have been told.
+        """
+        self._require_current()
+        if n is None:
+            return self._next_level()
+        if len(self._record.pending) != checks.whole("n", n, 1, MAX_BATCH):
+            self._commit({"event": "batch", "levels": self._driver.batch(int(n))})
+        return np.array(self._record.pending)
+
+    def tell(self, response: Any, level: Any = None, *, note: str = "") -> None:
+        """Record 1 (a response) or 0, at the level asked for or at the `level` really applied.
+
+        Give lists for a batch. With a journal, this returns only once the runs are on disk.
+        """
+        responses = [_checked_response(each) for each in _listed(response)]
+        applied = [None] * len(responses) if level is None else _listed(level)
+        if len(applied) != len(responses) or not responses:
+            raise InputError(f"There are {len(responses)} responses but {len(applied)} levels.")
+        waiting = list(self._record.pending) or [self._next_level()]
+        if level is None and len(responses) > len(waiting):
+            raise InputError(
+                f"There are {len(responses)} responses, but only {len(waiting)} levels were asked "
+                "for. Give each one's level."
+            )
+        runs = []
+        for outcome, given in zip(responses, applied, strict=True):
+            given = waiting[0] if given is None else self._checked_level(given)
+            asked = (
+                waiting.pop(int(np.argmin(np.abs(np.subtract(waiting, given)))))
+                if waiting
+                else None
+            )
+            runs.append({"asked": asked, "level": given, "response": outcome})
+        self._commit({"event": "runs", "runs": runs}, note)
+
+    def undo(self, *, note: str = "") -> None:
+        """Take back the last run. The journal keeps both the run and its undoing."""
+        if not len(self):
+            raise InputError("There is no run to undo.")
+        self._commit({"event": "undo"}, note)
+
+    def correct(self, run: int, *, response: Any = None, level: Any = None, note: str = "") -> None:
+        """Mend the response or level of an earlier run, counted from 1."""
+        if response is None and level is None:
+            raise InputError("Give the corrected response, level or both.")
+        old = self._record.runs[checks.whole("run", run, 1, len(self)) - 1]
+        mended = {
+            "level": old.level if level is None else self._checked_level(level),
+            "response": old.response if response is None else _checked_response(response),
+        }
+        self._commit({"event": "correct", "run": int(run), **mended}, note)
+
+    def no_test(self, *, note: str = "") -> None:
+        """Record a specimen that gave no valid result. The next level stays the same."""
+        self._commit({"event": "no test", "asked": self._next_level()}, note)
+
+    def switch(self, design: DesignProtocol, *, note: str = "") -> None:
+        """Go on with another design, which takes over every run so far."""
+        driver = self._new_driver(design, self._driver.seed)
+        if getattr(design, "log", False):
+            level = self.data.level
+            checks.require_rows(level > 0, "level", level, "with log=True it must be positive")
+        self._commit({"event": "design", "design": to_json(design)}, note, driver)
 
     @property
     def data(self) -> Data:
         """The runs so far, in order, without any fake data."""
-        return Data(*np.reshape(self._runs, (-1, 2)).T)
+        return Data(*np.reshape([run[:2] for run in self._record.runs], (-1, 2)).T)
 
-    def estimate(self, confidence: float = 0.95, *, estimator: str | None = None) -> pd.DataFrame:
-        """L_p with a profile interval from the real runs: the same table as `Fit.quantile`.
+    @property
+    def done(self) -> bool:
+        """Whether the stopping rule is met. It is advice: the test takes further runs all the same."""
+        return self.stop is not None and report.stops(self.stop, self._estimator, self._driver)
 
-        A limit is infinite until the data bound it.
+    def estimate(
+        self,
+        confidence: float = 0.95,
+        *,
+        p: Any = None,
+        estimator: str | None = None,
+        requirement: float | None = None,
+    ) -> pd.DataFrame:
+        """L_p with its interval, in the same table as `Fit.quantile`.
+
+        A profile limit is infinite until the data bound it. With a `requirement`, the table also
+        has the posterior chances that L_p is below and above that level.
         """
-        method = Estimator.of(self.design, estimator or self._estimator.name, confidence)
-        data, own = self.data, float(_own_estimate(self.design, self._state))
-        runs = Rows.pack(data.level, data.responses, data.trials)
-        level, lower, upper, other_ray = map(float, _estimate(method, own, runs))
-        name, notes = method.name, []
-        if math.isnan(level) and name != "design":
-            name, level, notes = "design", own, ["no MLE yet, so this is the design's estimate"]
-        if 0 < data.responses.sum() < len(data):
-            is_open = upper == math.inf or lower == (0 if method.log else -math.inf)
-            notes += caveats(level, (data.level.min(), data.level.max()), is_open, other_ray)
-        else:
-            notes.append("rests on the prior guess: both outcomes have not been seen")
-        label = f"{ESTIMATORS[name]}, {100 * confidence:g}% profile interval"
-        row = np.array([[method.p], [level], [lower], [upper]])
-        return quantile_table(row[0], row[1], row[2], row[3], ["; ".join(notes)], label)
-
-    def __repr__(self) -> str:
-        table = self.estimate()
-        return (
-            f"Experiment with {self.design!r}\n"
-            f"{len(self)} runs, {self.data.responses.sum():g} responses; "
-            f"next level {self._proposal:.10g}\n"
-            f"L_p by {table.attrs['method']}:\n{format_table(table)}"
+        if requirement is None and self.stop is not None:
+            requirement = self.stop.requirement
+        return report.estimate_table(
+            self._driver, estimator or self._estimator, confidence, p, requirement
         )
 
-    def _replay(self, runs: list[tuple[float, float]]) -> None:
-        capacity = _FIRST_CAPACITY
-        while capacity < len(runs):
-            capacity *= 8
-        state, proposal = _begin(self.design, capacity, self._seed)
-        for count, run in enumerate(runs, 1):
-            state, proposal = _advance(self.design, state, *run, self._seed, np.int32(count))
-        self._state, self._proposal = state, float(proposal)
-        self._runs, self._capacity = runs, capacity
+    def history(self, confidence: float = 0.95) -> pd.DataFrame:
+        """Each run, with its time and note, and the estimate and interval as they stood after it."""
+        runs = self._record.runs
+        table = pd.DataFrame(
+            runs, columns=Run._fields, index=pd.RangeIndex(1, len(runs) + 1, name="run")
+        )
+        table[["estimate", "lower", "upper"]] = report.running_estimates(
+            self._driver, self._estimator, confidence
+        )
+        return table
+
+    def _summary(self) -> tuple[list[str], pd.DataFrame]:
+        table = self.estimate()
+        lines = [
+            f"Experiment with {self.design!r}",
+            f"{len(self)} runs, {self.data.responses.sum():g} responses; "
+            f"next level {self._next_level():.10g}"
+            + ("; the stopping rule is met" if self.done else ""),
+            f"L_p by {table.attrs['method']}:",
+        ]
+        return lines, table
+
+    def _new_driver(self, design: DesignProtocol, seed: np.int64) -> Driver:
+        require_design(design)
+        Estimator.of(design, self._estimator, None)
+        return Driver(design, seed)
+
+    def _commit(self, event: Event, note: str = "", driver: Driver | None = None) -> Event:
+        """Memory changes last, so that it cannot run ahead of the file."""
+        event = {**event, "time": now(), **({"note": str(note)} if note else {})}
+        record = self._record.after(event)
+        driver = (driver or self._driver).following(record.runs)
+        event["next"] = to_json(record.pending[0] if record.pending else driver.proposal)
+        if self._journal:
+            self._require_current()
+            self._journal.append([event])
+            self._record, self._driver, self._lines = record, driver, self._journal.lines
+        else:
+            self._record, self._driver = record, driver
+        return event
+
+    def _require_current(self) -> None:
+        if self._journal:
+            self._journal.require_current()
+            if self._lines != self._journal.lines:
+                raise JournalError(f"A write was interrupted; open {self.path} again.")
+
+    def _next_level(self) -> float:
+        if not math.isfinite(self._driver.proposal):
+            raise BquantalError(
+                f"The design proposed {self._driver.proposal} after {len(self)} runs."
+            )
+        return self._record.pending[0] if self._record.pending else self._driver.proposal
 
     def _checked_level(self, level: Any) -> float:
         level = checks.number("level", level)
-        if self._estimator.log:
+        if getattr(self.design, "log", False):
             checks.require(level > 0, "level", level, "with log=True it must be positive")
         return float(level)
 
+    def _earlier(self, data: Data) -> list[dict[str, float]]:
+        """One run for each trial, with a row's responses spread evenly among its trials."""
+        if not isinstance(data, Data) or len(data.group_names) > 1:
+            raise InputError("Earlier data must be a bq.Data of one group.")
+        total = data.trials.sum()
+        rule = f"a test can start from at most {MAX_EARLIER_TRIALS:,}"
+        checks.require(total <= MAX_EARLIER_TRIALS, "The number of trials", total, rule)
+        return [
+            {
+                "level": self._checked_level(level),
+                "response": int((i + 1) * hits // n - i * hits // n),
+            }
+            for level, hits, n in zip(data.level, data.responses, data.trials, strict=True)
+            for i in range(int(n))
+        ]
 
-def _checked_response(response: Any) -> float:
+
+def _listed(values: Any) -> list[Any]:
+    return list(values) if np.ndim(values) else [values]
+
+
+def _checked_response(response: Any) -> int:
     is_binary = not isinstance(response, str) and np.ndim(response) == 0 and response in (0, 1)
     checks.require(is_binary, "response", response, "it must be 1 (responded) or 0 (did not)")
-    return float(response)
+    return int(response)

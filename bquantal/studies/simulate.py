@@ -18,6 +18,7 @@ from bquantal.core.errors import InputError
 from bquantal.designs.base import DesignProtocol, require_design
 from bquantal.designs.estimators import ESTIMATORS, Estimator
 from bquantal.designs.seeds import checked_seed
+from bquantal.designs.stopping import Stop
 from bquantal.studies import engine
 from bquantal.studies.engine import Job, Outcome
 from bquantal.studies.truths import Truth, as_truth, crossings
@@ -34,7 +35,8 @@ class Simulation:
     Attributes:
         estimate: L_p; NaN where no estimate exists.
         lower, upper: The interval, if a `confidence` was given.
-        levels, responses: Every run, if `paths=True`.
+        levels, responses: Every run, if `paths=True`. After a stop they are NaN and -1.
+        runs_used: The length of each test, if there was a stopping rule.
     """
 
     design: DesignProtocol
@@ -47,6 +49,7 @@ class Simulation:
     upper: Floats | None
     levels: Floats | None
     responses: np.ndarray | None
+    runs_used: np.ndarray | None
 
     @property
     def failures(self) -> int:
@@ -109,6 +112,8 @@ def simulate(
     *,
     estimator: str | None = None,
     confidence: float | None = None,
+    p: float | None = None,
+    stop: Stop | None = None,
     paths: bool = False,
     chunk_size: int | None = None,
     progress: bool = True,
@@ -121,8 +126,10 @@ def simulate(
         runs: Specimens in each test.
         replications: Tests to simulate.
         seed: Fixes the specimens. Every design meets the same ones.
-        estimator: "design", "mle" or "firth". Each design has its own default.
+        estimator: "design", "mle", "firth" or "posterior". Each design has its own default.
         confidence: Also compute intervals, `.lower` and `.upper`.
+        p: The L_p to estimate. By default the design's, or the first of its several.
+        stop: A rule that may end a test before `runs`.
         paths: Also keep `.levels` and `.responses`.
         chunk_size: Replications computed side by side. It changes speed, not results.
         progress: Show a bar once a simulation has taken two seconds.
@@ -134,11 +141,12 @@ def simulate(
         cells = runs * replications
         rule = f"paths=True keeps at most {MAX_PATH_CELLS:,} runs"
         checks.require(cells <= MAX_PATH_CELLS, "runs * replications", cells, rule)
-    method = Estimator.of(design, estimator, confidence)
+    method = Estimator.of(design, estimator, confidence, p=p)
     job = Job(
         design,
         as_truth(truth),
         method,
+        None if stop is None else stop.watching(design, estimator, p),
         np.int32(runs),
         checked_seed(seed),
         engine.capacity_for(runs),

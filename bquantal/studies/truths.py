@@ -48,6 +48,6 @@ def crossings(truth: Truth, p: float, centre: float, spread: float) -> Floats:
     reach = np.arcsinh(_FARTHEST)
     for bracket in passes(centre + spread * np.sinh(np.linspace(-reach, reach, _GRID))):
         for _ in range(5):
-            bracket = passes(np.linspace(*bracket, _GRID))[0]  # noqa: PLW2901
+            bracket = passes(np.linspace(*bracket, _GRID))[0]
         found.append(np.mean(bracket))
     return np.array(found)

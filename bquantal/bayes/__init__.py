@@ -1,0 +1,1 @@
+"""Priors, quadrature, NUTS and ArviZ."""

@@ -1,0 +1,162 @@
+"""The Bayesian design: test where the answer is expected to narrow L_p the most."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bquantal.bayes.priors import DESIGN_DEFAULT, as_density
+from bquantal.bayes.quadrature import Grid, robust_moments, settled
+from bquantal.core import checks
+from bquantal.core.compiling import is_traced
+from bquantal.core.rows import Rows
+from bquantal.designs.base import Design
+
+_WHOLE_CURVE = (0.5, 0.05, 0.25, 0.75, 0.95)
+_CANDIDATES, _BATCH_CANDIDATES = 7, 25
+# Candidates reach this many predictive spreads from the predicted median threshold.
+_REACH = 1.5
+# Errors beyond about this many mean deviations count no further: variance would chase the tails.
+_SATURATION = 1.2
+# A little effort goes to the scale, on which every honest interval depends.
+_SCALE_WEIGHT = 0.04
+# An error counts for more on a steep curve than on a shallow one.
+_STEEPNESS_POWER = 0.6
+_TIE = 1e-7
+
+
+class _State(NamedTuple):
+    runs: Rows
+    grid: Grid
+
+
+def _as_targets(p: Any) -> Any:
+    if isinstance(p, str):
+        checks.one_of("p", p, ["curve"])
+        return _WHOLE_CURVE
+    if is_traced(p) or np.ndim(p) == 0:
+        return checks.probability("p", p)
+    return tuple(checks.probabilities("p", p).tolist())
+
+
+class Bayesian(Design):
+    """Keep the posterior of location and scale by quadrature, and test where it will shrink most.
+
+    It needs no overlap, and always has an estimate: the posterior median.
+
+    Attributes:
+        p: One share, several, or "curve" for the whole curve.
+        rule: "information" tests the level most correlated with the error of L_p. "median" tests
+            at the posterior median of the first L_p, as the repeated MLE does at the mode.
+    """
+
+    p: Any = eqx.field(default=0.5, converter=_as_targets, kw_only=True)
+    rule: str = eqx.field(default="information", static=True, kw_only=True)
+    density: Any = eqx.field(default=None, repr=False, kw_only=True)
+
+    default_estimator: ClassVar[str] = "posterior"
+
+    def _adopt_prior(self) -> None:
+        checks.one_of("rule", self.rule, ["information", "median"])
+        self.density = as_density(self.prior, self.guess, DESIGN_DEFAULT)
+
+    @property
+    def z_p(self) -> Array:
+        return self._z_targets[0]
+
+    @property
+    def _z_targets(self) -> Array:
+        return self.link.quantile(jnp.atleast_1d(jnp.asarray(self.p)))
+
+    def start(self, capacity: int) -> _State:
+        return _State(Rows.history(capacity), settled(self.density, self.link, Rows.history(1), 3))
+
+    def learn(self, state: _State, u: Array, response: Array) -> _State:
+        runs = state.runs.append(u, response)
+        grid = state.grid.observe(self.link, Rows.single(u, response))
+        # The posterior moves less and less, so the grid follows it less and less often: four
+        # times while the number of runs doubles.
+        period = 1 << jnp.maximum(29 - lax.clz(runs.count), 0)
+        return _State(runs, grid.refreshed(self.density, self.link, runs, runs.count % period == 0))
+
+    def posterior(self, state: _State) -> Grid:
+        return state.grid
+
+    def aim(self, state: _State) -> Array:
+        return state.grid.quantiles(self.z_p, jnp.array([0.5]))[0]
+
+    def propose(self, state: _State, key: Array) -> Array:
+        if self.rule == "median":
+            return super().propose(state, key)
+        levels = self._candidates(state.grid, _CANDIDATES)
+        _, mean, covariances = self._forecast(state.grid, levels)
+        return levels[_best(covariances, mean * (1 - mean))]
+
+    def propose_batch(self, state: _State, key: Array, size: int) -> Array:
+        """Levels to be tested together. Each adds the most, given those chosen before it."""
+        if self.rule == "median":
+            chances = (jnp.arange(size) + 0.5) / size
+            levels = self.guess.level_at(state.grid.quantiles(self.z_p, chances))
+            return jax.vmap(self.apparatus.nearest)(levels)
+        levels = self._candidates(state.grid, _BATCH_CANDIDATES)
+        chance, mean, covariances = self._forecast(state.grid, levels)
+        shared = (chance * state.grid.weights.ravel()) @ chance.T - jnp.outer(mean, mean)
+        noise = mean * (1 - mean) - jnp.diag(shared)
+
+        def choose(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+            covariances, shared = carry
+            variance = jnp.diag(shared) + noise
+            best = _best(covariances, variance)
+            explained = shared[best] / (variance[best] + 1e-12)
+            rest = (matrix - jnp.outer(matrix[:, best], explained) for matrix in carry)
+            return tuple(rest), levels[best]  # type: ignore[return-value]
+
+        return lax.scan(choose, (covariances, shared), length=size)[1]
+
+    def _candidates(self, grid: Grid, count: int) -> Array:
+        """Levels that the apparatus can give, across the range where the outcome is in doubt."""
+        centre, spread = robust_moments(grid.location, grid.weights)
+        scale = jnp.exp(jnp.sum(grid.weights * grid.log_scale))
+        low, middle, high = self.link.quantile(jnp.array([0.25, 0.5, 0.75]))
+        width = jnp.hypot(spread, scale * (high - low) / 1.349)
+        wanted = self.guess.level_at(
+            centre + scale * middle + width * _REACH * np.linspace(-1, 1, count)
+        )
+        # On a coarse apparatus they could all round to one level, so both ends round outward.
+        ends = wanted[:: count - 1]
+        outward = jnp.sign(ends - ends[::-1])
+        if self.levels is None:
+            ends += 0.49 * self.resolution * outward
+        else:
+            beyond = (self.levels - ends[:, None]) * outward[:, None]
+            ends += outward * jnp.where(beyond >= 0, beyond, jnp.inf).min(axis=1)
+        return jax.vmap(self.apparatus.nearest)(wanted.at[:: count - 1].set(ends))
+
+    def _forecast(self, grid: Grid, levels: Array) -> tuple[Array, Array, Array]:
+        """For each level: the chance of a response at each node, its mean, and its covariance
+        with each thing that the design wants to learn."""
+        weights = grid.weights
+
+        def direction(values: Array, importance: Array | float) -> Array:
+            centre, spread = robust_moments(values, weights)
+            error = importance * jnp.tanh((values - centre) / (_SATURATION * spread))
+            error -= jnp.sum(weights * error)
+            return weights * error * lax.rsqrt(jnp.sum(weights * error**2) + 1e-300)
+
+        steepness = jnp.exp(-_STEEPNESS_POWER * grid.log_scale)
+        aims = [direction(grid.levels(z_p), steepness) for z_p in self._z_targets]
+        aims.append(
+            (_SCALE_WEIGHT * len(aims)) ** 0.5 * direction(grid.log_scale + 0 * weights, 1.0)
+        )
+        chance = self.link.cdf(grid.z(self.guess.standardize(levels))).reshape(len(levels), -1)
+        moments = jnp.stack([weights, *aims]).reshape(len(aims) + 1, -1) @ chance.T
+        return chance, moments[0], moments[1:]
+
+
+def _best(covariances: Array, variance: Array) -> Array:
+    """The first of the best, so that rounding noise cannot decide between equals."""
+    gain = jnp.sum(covariances**2, axis=0) / (jnp.abs(variance) + 1e-12)
+    return jnp.argmax(gain >= gain.max() * (1 - _TIE))

@@ -1,0 +1,132 @@
+"""The estimate of a live test, as a table with its caveats."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bquantal.bayes import prior_check
+from bquantal.core import checks
+from bquantal.core.compiling import compiled
+from bquantal.core.curves import host_quantiles
+from bquantal.core.data import Data
+from bquantal.core.rows import Rows
+from bquantal.designs.apparatus import Apparatus
+from bquantal.designs.estimators import ESTIMATORS, Estimate, Estimator, design_density, targets
+from bquantal.designs.stopping import Stop, Watch
+from bquantal.fitting.table import caveats, quantile_table
+from bquantal.lab.driver import Driver
+
+_STUCK_RUNS = 3
+
+_nearest = compiled(Apparatus.nearest)
+
+
+@compiled
+def _estimate(estimator: Estimator, design: Any, state: Any, runs: Rows) -> Estimate:
+    return estimator(design, state, runs)
+
+
+@compiled
+def _stops(watch: Watch, design: Any, state: Any, runs: Rows) -> Any:
+    return watch(design, state, runs)
+
+
+def _rows(driver: Driver) -> Rows:
+    level, responses = np.reshape([run[:2] for run in driver.runs], (-1, 2)).T
+    return Rows.pack(level, responses, 1.0)
+
+
+def stops(rule: Stop, estimator: str | None, driver: Driver) -> bool:
+    return bool(
+        _stops(rule.watching(driver.design, estimator), driver.design, driver.state, _rows(driver))
+    )
+
+
+def running_estimates(driver: Driver, estimator: str | None, confidence: float) -> np.ndarray:
+    """The estimate and its limits after each run."""
+    method, rows = Estimator.of(driver.design, estimator, confidence), []
+    replay = Driver(driver.design, driver.seed)
+    for count in range(1, len(driver.runs) + 1):
+        replay = replay.following(driver.runs[:count])
+        rows.append(_estimate(method, replay.design, replay.state, _rows(replay))[:3])
+    return np.reshape(rows, (-1, 3))
+
+
+def estimate_table(
+    driver: Driver, estimator: str | None, confidence: float, p: Any, requirement: float | None
+) -> pd.DataFrame:
+    design, state, runs = driver.design, driver.state, _rows(driver)
+    data = Data(runs.level[: runs.count], runs.responses[: runs.count])
+    shares = targets(design) if p is None else checks.probabilities("p", p).tolist()
+    name = estimator or getattr(design, "default_estimator", "design")
+    if estimator is None and name == "design" and shares != targets(design):
+        name = "mle"
+
+    def by(name: str) -> tuple[Estimator, list[Estimate]]:
+        methods = [Estimator.of(design, name, confidence, requirement, p) for p in shares]
+        return methods[0], [_estimate(method, design, state, runs) for method in methods]
+
+    method, found = by(name)
+    general = _stuck_at_limit(driver)
+    if name != "posterior" and np.isnan(found[0].level):
+        general.append(f"no estimate by {ESTIMATORS[name]} yet, so this is the posterior's")
+        method, found = by("posterior")
+    mixed = 0 < data.responses.sum() < len(data)
+    if not mixed:
+        general.append("rests on the prior: both outcomes have not been seen")
+    rows = zip(found, _prior_notes(design, method, data, shares, found), strict=True)
+    notes = [
+        general + extra + (_caveats(row, data, method.log) if mixed else []) for row, extra in rows
+    ]
+    kind = "credible" if method.name == "posterior" else "profile"
+    table = quantile_table(
+        np.array(shares),
+        *np.array([row[:3] for row in found]).T,
+        notes=["; ".join(row) for row in notes],
+        method=f"{ESTIMATORS[method.name]}, {100 * confidence:g}% {kind} interval",
+    )
+    if requirement is not None:
+        below = np.array([row.chance_below for row in found])
+        table.insert(4, "chance_below", below)
+        table.insert(5, "chance_above", 1 - below)
+    return table
+
+
+def _stuck_at_limit(driver: Driver) -> list[str]:
+    """The last runs were alike at the end of the apparatus's range, and the design stays there."""
+    last = {run[:2] for run in driver.runs[-_STUCK_RUNS:]}
+    if len(driver.runs) < _STUCK_RUNS or len(last) > 1 or not hasattr(driver.design, "apparatus"):
+        return []
+    ((level, response),) = last
+    upward = (response == 0) == (driver.design.scale > 0)
+    end = _nearest(driver.design.apparatus, math.inf if upward else -math.inf)
+    if level == driver.proposal == end:
+        return [
+            f"stuck at the {'upper' if upward else 'lower'} limit, {level:g}: L_p may lie beyond it"
+        ]
+    return []
+
+
+def _caveats(row: Any, data: Data, log: bool) -> list[str]:
+    is_open = row.upper == math.inf or row.lower == (0 if log else -math.inf)
+    other_ray = math.nan if row.other_ray is None else row.other_ray
+    return caveats(row.level, (data.level.min(), data.level.max()), is_open, other_ray)
+
+
+def _prior_notes(
+    design: Any, method: Estimator, data: Data, shares: list[float], found: list[Any]
+) -> list[list[str]]:
+    if method.name != "posterior" or getattr(design, "prior", None) is None or not len(data):
+        return [[] for _ in found]
+    location, log_scale = design_density(design).draw(np.random.default_rng(0), 4000)
+    if prior_check.contradicts(data, design.guess, location, log_scale):
+        return [[prior_check.CONTRADICTED] for _ in found]
+    z = host_quantiles(method.link, np.array(shares))
+    before = design.guess.level_at(location + z[:, None] * np.exp(log_scale))
+    return [
+        [prior_check.BARELY_MOVED]
+        * prior_check.barely_moved(levels, row.lower, row.upper, method.confidence, method.log)
+        for levels, row in zip(before, found, strict=True)
+    ]
