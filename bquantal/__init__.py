@@ -2,6 +2,9 @@
 
 from bquantal import designs
 from bquantal.bayes.belief import Belief
+from bquantal.bayes.conversions import Prior
+from bquantal.bayes.posterior import numpyro_model, posterior
+from bquantal.bayes.summary import summary
 from bquantal.core.curves import Curve
 from bquantal.core.data import Data, FakeData
 from bquantal.core.errors import BquantalError, FitError, InputError, JournalError, SamplingWarning
@@ -33,6 +36,7 @@ __all__ = [
     "JournalError",
     "LinearScores",
     "Link",
+    "Prior",
     "SamplingWarning",
     "Scores",
     "Simulation",
@@ -47,6 +51,9 @@ __all__ = [
     "log_likelihood",
     "matched_scale",
     "maximize",
+    "numpyro_model",
+    "posterior",
     "read",
     "simulate",
+    "summary",
 ]

@@ -96,24 +96,19 @@ def completed(prior: Any, frame: Curve, base: StudentPrior) -> Sites:
     """The prior's sites, with the default for a location or scale that a dict leaves out."""
     if not isinstance(prior, Mapping):
         return Sites(prior)
-    unit = abs(frame.scale)
+    unit, centre = abs(frame.scale), to_axis(frame.location, frame.log)
     defaults = {
-        "location": lambda: dist.StudentT(
-            base.df, to_axis(frame.location, frame.log), unit * base.spread
-        ),
-        "scale": lambda: dist.StudentT(
-            base.scale_df, np.log(unit) + base.scale_centre, base.scale_spread
-        ),
+        "location": (base.df, centre, unit * base.spread, frame.log),
+        "scale": (base.scale_df, np.log(unit) + base.scale_centre, base.scale_spread, True),
     }
-    filled = dict(prior)
-    for name, default in defaults.items():
-        if name not in filled:
-            in_logs = name == "scale" or frame.log
-            with jax.enable_x64(True):
-                filled[name] = dist.TransformedDistribution(
-                    default(), [ExpTransform()] if in_logs else []
-                )
-    return Sites.of(filled)
+    with jax.enable_x64(True):
+        missing = {name: student_site(*x) for name, x in defaults.items() if name not in prior}
+    return Sites.of({**prior, **missing})
+
+
+def student_site(df: Any, centre: Any, spread: Any, in_logs: bool) -> dist.Distribution:
+    student = dist.StudentT(df, centre, spread)
+    return dist.TransformedDistribution(student, ExpTransform()) if in_logs else student
 
 
 def curve_draws(

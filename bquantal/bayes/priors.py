@@ -4,17 +4,19 @@ A density is in the standard units of a `frame`: a design's guessed curve, or on
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from bquantal.bayes.belief import Belief
 from bquantal.bayes.fake_prior import FakePrior
 from bquantal.bayes.quadrature import Density
 from bquantal.bayes.student import StudentPrior
 from bquantal.core import checks
+from bquantal.core.checks import Floats
 from bquantal.core.compiling import is_traced
 from bquantal.core.curves import Curve, from_axis, to_axis
 from bquantal.core.data import Counts, FakeData
@@ -27,13 +29,39 @@ DESIGN_DEFAULT = StudentPrior()
 DATA_DEFAULT = StudentPrior(spread=4.0, df=3.0, scale_centre=-0.5, scale_spread=1.5, scale_df=7.0)
 
 
+class Reframed(NamedTuple):
+    """A density that was fixed in the units of `own`, seen in those of `frame`."""
+
+    density: Density
+    own: Curve
+    frame: Curve
+
+    def _convert(self, source: Curve, target: Curve, location: Any, log_scale: Any) -> tuple[Any, Any]:
+        xp: Any = jnp if is_traced(source.scale, target.scale) else np
+        ratio = source.scale / target.scale
+        return target.standardize(source.location) + ratio * location, log_scale + xp.log(abs(ratio))
+
+    def log_density(self, location: Array, log_scale: Array) -> Array:
+        return self.density.log_density(*self._convert(self.frame, self.own, location, log_scale))
+
+    @property
+    def extent(self) -> tuple[Any, Any, Any, Any]:
+        centre, spread, scale_centre, scale_spread = self.density.extent
+        centre, scale_centre = self._convert(self.own, self.frame, centre, scale_centre)
+        return centre, spread * abs(self.own.scale / self.frame.scale), scale_centre, scale_spread
+
+    def draw(self, random: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+        return self._convert(self.own, self.frame, *self.density.draw(random, count))
+
+
 def checked_prior(prior: Any, log: bool) -> Any:
     """The prior, with whole numbers in a dict made floats so that they are not compiled in."""
-    prior = getattr(prior, "stated_prior", prior)
     if isinstance(prior, FakeData) and log:
         checks.require_rows(
             prior.level > 0, "fake level", prior.level, "log=True needs more than 0"
         )
+    if hasattr(prior, "stated_prior") and prior.guess.log != log:
+        raise InputError(f"The prior was made with log={prior.guess.log}, but log is {log} here.")
     if isinstance(prior, Mapping):
         return jax.tree.map(lambda x: float(x) if isinstance(x, int) else x, dict(prior))
     if prior is None or isinstance(prior, FakeData | Belief):
@@ -54,6 +82,8 @@ def as_density(prior: Any, frame: Curve, base: StudentPrior) -> Density:
         return FakePrior.of(prior, frame, base)
     if isinstance(prior, Belief):
         return prior.fitted(frame, base)
+    if hasattr(prior, "stated_prior"):
+        return Reframed(prior.density, prior.guess, frame)
     from bquantal.bayes import numpyro_prior
 
     if isinstance(prior, Mapping) and (unknown := set(prior) - {"location", "scale"}):
@@ -65,6 +95,8 @@ def implied_guess(prior: Any, link: Link, log: bool) -> tuple[float | None, floa
     """The location and scale that a prior suggests; None for one that it leaves open."""
     if prior is None:
         return None, None
+    if hasattr(prior, "stated_prior"):
+        return prior.guess.location, prior.guess.scale
     if isinstance(prior, FakeData):
         return float(from_axis(np.median(to_axis(prior.level, log)), log)), None
     frame = (
@@ -80,6 +112,19 @@ def implied_guess(prior: Any, link: Link, log: bool) -> tuple[float | None, floa
         float(frame.level_at(np.median(location))) if "location" in stated else None,
         float(frame.scale * np.exp(np.median(log_scale))) if "scale" in stated else None,
     )
+
+
+def guessed_curve(
+    prior: Any, link: Link, location: Any, scale: Any, log: bool, owner: str
+) -> Curve:
+    """The user's guess, completed from the prior."""
+    if location is None or scale is None:
+        implied = implied_guess(prior, link, log)
+        location, scale = (a if a is not None else b for a, b in zip((location, scale), implied, strict=True))
+    for name, value in (("location", location), ("scale", scale)):
+        if value is None:
+            raise InputError(f"{owner} needs your guess of the curve's {name}.")
+    return Curve(link, location, scale, log)
 
 
 def level_frame(data: Counts | Rows, log: bool) -> tuple[Any, Any]:

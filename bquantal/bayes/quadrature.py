@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from bquantal.core.asymptotes import BoundedLink
 from bquantal.core.checks import Floats
 from bquantal.core.likelihood import log_terms
 from bquantal.core.links import Link
@@ -88,7 +89,7 @@ class Grid(NamedTuple):
         """L_p at each node."""
         return self.location + z_p * jnp.exp(self.log_scale)
 
-    def refreshed(self, prior: Density, link: Link, rows: Rows, moves: ArrayLike) -> "Grid":
+    def refreshed(self, prior: Density, link: Link | BoundedLink, rows: Rows, moves: ArrayLike) -> "Grid":
         """Move the nodes toward the mass and compute the posterior afresh on them: `moves` times,
         and then for as long as the mass is cramped."""
 
@@ -105,13 +106,13 @@ class Grid(NamedTuple):
         weights = self.weights
         return (weights.max() > 40 / weights.size) | (weights[1:-1, 1:-1].sum() < 0.93)
 
-    def observe(self, link: Link, rows: Rows) -> "Grid":
+    def observe(self, link: Link | BoundedLink, rows: Rows) -> "Grid":
         """Bayes' rule for a few rows, on the nodes as they lie."""
         counts = jax.tree.map(lambda values: jnp.reshape(values, (-1, 1, 1)), rows)
         terms = log_terms(link.log_tails(self.z(jnp.atleast_1d(rows.level))), counts)
         return self._replace(log_mass=self.log_mass + sum(terms[1:], terms[0]))
 
-    def _evaluated(self, prior: Density, link: Link, rows: Rows) -> "Grid":
+    def _evaluated(self, prior: Density, link: Link | BoundedLink, rows: Rows) -> "Grid":
         area = jnp.log(self._location_nodes[1] * self._scale_nodes[1][:, None])
         blank = self._replace(log_mass=jnp.zeros_like(self.log_mass))
         log_prior = jnp.maximum(prior.log_density(self.location, self.log_scale), -1e300)
@@ -193,7 +194,7 @@ def robust_moments(values: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def settled(
-    prior: Density, link: Link, rows: Rows, moves: int = 6, shape: tuple[int, int] = SHAPE
+    prior: Density, link: Link | BoundedLink, rows: Rows, moves: int = 6, shape: tuple[int, int] = SHAPE
 ) -> Grid:
     """The posterior of any data, on a grid that has had time to find it."""
     centre, spread, scale_centre, scale_spread = (jnp.asarray(x, float) for x in prior.extent)

@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from bquantal.core import checks
+from bquantal.core.asymptotes import BoundedLink, checked_asymptotes
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled, is_traced
 from bquantal.core.links import Link, LinkLike, Pair, as_link
@@ -64,24 +65,30 @@ def check_log_levels(level: Floats) -> None:
 class Curve(eqx.Module):
     """P(response) = G((level - location) / scale), or the same in ln(level) with `log=True`.
 
-    A JAX pytree. Calling it is traceable; `predict` and `quantile` return float64 NumPy.
+    With a `floor` or a `ceiling`, G runs between them. A JAX pytree. Calling it is traceable; `predict` and `quantile` return float64 NumPy.
     """
 
     link: Link
     location: Any
     scale: Any
     log: bool = eqx.field(static=True)
+    floor: Any
+    ceiling: Any
 
     def __init__(
-        self, link: LinkLike = "logit", location: Any = 0.0, scale: Any = 1.0, log: bool = False
-    ) -> None:
+        self, link: LinkLike = "logit", location: Any = 0.0, scale: Any = 1.0, log: bool = False, *, floor: Any = None, ceiling: Any = None) -> None:
         self.link = as_link(link)
         self.location = checked_location(location, log)
         self.scale = checked_scale(scale)
         self.log = bool(log)
+        self.floor, self.ceiling = checked_asymptotes(floor, ceiling, may_estimate=False)
+
+    @property
+    def bounded_link(self) -> BoundedLink:
+        return BoundedLink(self.link, self.floor, self.ceiling)
 
     def __call__(self, level: Any) -> Array:
-        return self.link.cdf(self.standardize(level))
+        return self.bounded_link.cdf(self.standardize(level))
 
     def standardize(self, level: Any) -> Any:
         """The link's argument: how many scales the level lies above the location."""
@@ -95,18 +102,24 @@ class Curve(eqx.Module):
 
     def log_tails(self, level: Any) -> Pair:
         """The log probabilities of a response and of none."""
-        return self.link.log_tails(self.standardize(level))
+        return self.bounded_link.log_tails(self.standardize(level))
 
     def predict(self, levels: Any) -> Floats:
         """The probability of a response at each level."""
         shape, levels = np.shape(levels), checks.column("level", np.ravel(levels))
         if self.log:
             check_log_levels(levels)
-        return np.exp(host_log_tails(self.link, self.standardize(levels))[0]).reshape(shape)
+        return np.exp(host_log_tails(self.bounded_link, self.standardize(levels))[0]).reshape(shape)
 
-    def quantile(self, p: Any = 0.5) -> Any:
-        """L_p: a float for one p, an array for several."""
-        levels = self.level_at(host_quantiles(self.link, checks.probabilities("p", p)))
+    def quantile(self, p: Any = 0.5, *, absolute: bool = False) -> Any:
+        """L_p: a float for one p, an array for several.
+
+        p is the share of the way from floor to ceiling. With `absolute=True` it is the probability
+        itself, and L_p is NaN where the curve never reaches it.
+        """
+        shares = checks.probabilities("p", p)
+        shares = self.bounded_link.relative(shares) if absolute else shares
+        levels = self.level_at(host_quantiles(self.link, np.where(abs(shares - 0.5) < 0.5, shares, np.nan)))
         return levels if np.ndim(p) else float(levels[0])
 
 
@@ -118,7 +131,8 @@ def log_tails(curve: CurveLike, level: Any) -> Pair:
     return jnp.log(probability), jnp.log1p(-probability)
 
 
-def host_log_tails(link: Link, z: Floats) -> Floats:
+def host_log_tails(link: Link | BoundedLink, z: Floats) -> Floats:
+    link = link if isinstance(link, BoundedLink) else BoundedLink(link)
     return _in_pieces(_stacked_log_tails, link, z)
 
 
@@ -126,7 +140,7 @@ def host_quantiles(link: Link, p: Floats) -> Floats:
     return np.array([_link_quantile(link, value) for value in p])
 
 
-def _in_pieces(function: Callable[[Link, Floats], Array], link: Link, values: Floats) -> Floats:
+def _in_pieces(function: Callable[..., Floats], link: BoundedLink, values: Floats) -> Floats:
     """Apply an elementwise function to any length with one of two compiled shapes."""
     size = 512 if len(values) < 30_000 else 65_536
     padded = np.zeros((max(1, -(-len(values) // size)), size))
@@ -135,7 +149,7 @@ def _in_pieces(function: Callable[[Link, Floats], Array], link: Link, values: Fl
 
 
 @compiled
-def _stacked_log_tails(link: Link, z: ArrayLike) -> Array:
+def _stacked_log_tails(link: BoundedLink, z: ArrayLike) -> Array:
     return jnp.stack(link.log_tails(z))
 
 

@@ -21,19 +21,19 @@ class Counts:
     level: Floats
     responses: Floats
     trials: Floats
-    _group_codes: Any = None
+    group_codes: Any = None
     group_names: tuple[Any, ...] = ()
 
     def __init_subclass__(cls) -> None:
         jax.tree_util.register_pytree_node_class(cls)
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-        return (self.level, self.responses, self.trials, self._group_codes), self.group_names
+        return (self.level, self.responses, self.trials, self.group_codes), self.group_names
 
     @classmethod
     def tree_unflatten(cls, group_names: tuple[Any, ...], columns: Any) -> Self:
         counts = object.__new__(cls)
-        counts.level, counts.responses, counts.trials, counts._group_codes = columns
+        counts.level, counts.responses, counts.trials, counts.group_codes = columns
         counts.group_names = group_names
         return counts
 
@@ -57,13 +57,13 @@ class Data(Counts):
 
     def __init__(self, level: Any, responses: Any, trials: Any = 1, group: Any = None) -> None:
         self.level, self.responses, self.trials = _columns(level, responses, trials, whole=True)
-        self._group_codes, self.group_names = _groups(group, self.level.shape[-1])
+        self.group_codes, self.group_names = _groups(group, self.level.shape[-1])
 
     @property
     def group(self) -> np.ndarray | None:
-        if self._group_codes is None:
+        if self.group_codes is None:
             return None
-        return np.array(self.group_names, dtype=object)[self._group_codes]
+        return np.array(self.group_names, dtype=object)[self.group_codes]
 
     def to_frame(self) -> pd.DataFrame:
         frame = super().to_frame().astype({"responses": int, "trials": int})

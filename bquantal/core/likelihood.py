@@ -35,6 +35,19 @@ def log_coefficients(data: Counts | Rows, log_gamma: Any = gammaln) -> Any:
     return log_gamma(data.trials + 1) - log_gamma(data.responses + 1) - log_gamma(misses + 1)
 
 
+def scattered_terms(tails: Pair, data: Counts | Rows, correlation: Array) -> Array:
+    """`log_terms` for beta-binomial rows, whose trials are correlated."""
+    # The gamma functions of a larger size would cancel to noise.
+    size = (1 - correlation) / (correlation + 1e-7) + 1e-7
+    total = gammaln(size) - gammaln(size + data.trials)
+    for log_tail, count in zip(tails, (data.responses, data.trials - data.responses), strict=True):
+        # Gamma(a + 1) = a * Gamma(a) keeps a vanishing tail out of the gamma function.
+        share = size * jnp.exp(log_tail)
+        rising = jnp.log(size) + log_tail + gammaln(share + jnp.maximum(count, 1)) - gammaln(share + 1)
+        total += jnp.where(count > 0, rising, 0)
+    return total
+
+
 def link_log_likelihood(link: Link, z: Array, rows: Counts | Rows) -> Array:
     """The sum of `log_terms`, given the link's argument for each row."""
     return jnp.sum(log_terms(link.log_tails(z), rows))

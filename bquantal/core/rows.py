@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 T = TypeVar("T")
 
 HISTORY_BLOCK = 4
+_SMALLEST_CAPACITY = 352
 _SMALL_BLOCK, _LARGE_BLOCK = 32, 704
 
 
@@ -29,14 +30,14 @@ class Rows:
     block: int = field(metadata={"static": True})
 
     @classmethod
-    def pack(cls, level: Any, responses: Any, trials: Any, smallest: int = 352) -> "Rows":
+    def pack(cls, level: Any, responses: Any, trials: Any) -> "Rows":
         """Pad host arrays. Capacities grow fourfold, with edges away from round sample sizes."""
-        count, capacity = len(level), smallest
+        count, capacity = len(level), _SMALLEST_CAPACITY
         while capacity < count:
             capacity *= 4
         padded = np.zeros((3, capacity))
         padded[0, :count], padded[1, :count], padded[2, :count] = level, responses, trials
-        block = math.gcd(capacity, _LARGE_BLOCK if capacity >= _LARGE_BLOCK else _SMALL_BLOCK)
+        block = _SMALL_BLOCK if capacity == _SMALLEST_CAPACITY else _LARGE_BLOCK
         return cls(padded[0], padded[1], padded[2], np.int32(count), block)
 
     @classmethod

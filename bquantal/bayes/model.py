@@ -1,0 +1,129 @@
+"""The NumPyro model: a prior, a family of curves, and the one log-likelihood as a factor."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from numpyro.distributions import constraints
+
+from bquantal.bayes.fake_prior import FakePrior
+from bquantal.bayes.numpyro_prior import Sites, student_site
+from bquantal.bayes.student import StudentPrior
+from bquantal.core.asymptotes import ESTIMATE
+from bquantal.core.checks import Floats
+from bquantal.core.curves import Curve, CurveLike, log_tails, to_axis
+from bquantal.core.data import Counts
+from bquantal.core.likelihood import log_coefficients, log_terms, scattered_terms
+from bquantal.core.links import Link
+from bquantal.core.rows import Rows
+
+# Beta priors for the parameters that a user's prior need not mention.
+NUISANCE_PRIORS = {"floor": (1.0, 5.0), "ceiling": (5.0, 1.0), "correlation": (1.0, 5.0)}
+
+
+class LinkFamily(NamedTuple):
+    """Curves of one link. The prior's scale is a size, and `sign` gives it its direction."""
+
+    link: Link
+    log: bool
+    sign: Any
+    floor: Any = None
+    ceiling: Any = None
+
+    def __call__(self, values: Mapping[str, Any]) -> Curve:
+        floor, ceiling = (values.get(name, getattr(self, name)) for name in ("floor", "ceiling"))
+        scale = self.sign * values["scale"]
+        return Curve(self.link, values["location"], scale, self.log, floor=floor, ceiling=ceiling)
+
+    @property
+    def nuisances(self) -> tuple[str, ...]:
+        return tuple(name for name in ("floor", "ceiling") if getattr(self, name) is ESTIMATE)
+
+
+class FunctionFamily(NamedTuple):
+    """A user's `function(level, **parameters)`, which gives the probability of a response."""
+
+    function: Callable[..., Array]
+
+    def __call__(self, values: Mapping[str, Any]) -> CurveLike:
+        parameters = list(inspect.signature(self.function).parameters.values())[1:]
+        if not any(each.kind is each.VAR_KEYWORD for each in parameters):
+            values = {each.name: values[each.name] for each in parameters if each.name in values}
+        return partial(_clipped, self.function, values)
+
+    @property
+    def nuisances(self) -> tuple[str, ...]:
+        return ()
+
+
+def _clipped(function: Callable[..., Array], values: Mapping[str, Any], level: Array) -> Array:
+    """A probability that rounds to 0 or 1 would make the gradient NaN."""
+    probability = function(level, **values)
+    precision = jnp.finfo(probability.dtype)
+    valid = (probability >= 0) & (probability <= 1 + precision.eps)
+    return jnp.where(valid, jnp.clip(probability, precision.tiny**0.5, 1 - precision.eps), jnp.nan)
+
+
+class CurveModel(NamedTuple):
+    """A NumPyro model without arguments, and a pytree. `nuisances` get their default priors."""
+
+    sites: Sites
+    family: LinkFamily | FunctionFamily
+    data: Counts | Rows
+    nuisances: tuple[str, ...] = ()
+
+    def __call__(self) -> dict[str, Array]:
+        values = self.sites()
+        for name in self.nuisances:
+            values[name] = numpyro.sample(name, dist.Beta(*NUISANCE_PRIORS[name]))
+
+        def total(rows: Counts | Rows) -> Array:
+            return self.pointwise(values, rows)[0].sum()
+
+        data = self.data
+        numpyro.factor("responses", data.total(total, jnp.zeros(())) if isinstance(data, Rows) else total(data))
+        return values
+
+    @property
+    def needs_forward_mode(self) -> bool:
+        """Reverse mode cannot pass through the loop that lets `Rows` skip their padding."""
+        return isinstance(self.data, Rows)
+
+    def pointwise(self, values: Mapping[str, Any], data: Counts | Rows) -> tuple[Array, Array]:
+        """Each row's log-likelihood, less its coefficient, and its probability of a response."""
+        tails = log_tails(self.family(values), data.level)
+        if "correlation" in self.nuisances:
+            return scattered_terms(tails, data, values["correlation"]), jnp.exp(tails[0])
+        return log_terms(tails, data), jnp.exp(tails[0])
+
+    def with_coefficients(self) -> dict[str, Array]:
+        numpyro.factor("binomial_coefficients", log_coefficients(self.data).sum())
+        return self()
+
+    def draw_nuisances(self, random: np.random.Generator, count: Any) -> dict[str, Floats]:
+        return {name: random.beta(*NUISANCE_PRIORS[name], count) for name in self.nuisances}
+
+
+def density_sites(density: StudentPrior | FakePrior, frame: Curve) -> None:
+    """Sample "scale", then "location", in the user's units."""
+    base, unit = getattr(density, "base", density), abs(frame.scale)
+    log_unit = jnp.log(unit)
+    scale = numpyro.sample(
+        "scale", student_site(base.scale_df, log_unit + base.scale_centre, base.scale_spread, True)
+    )
+    if isinstance(density, StudentPrior):
+        shift = frame.scale * (density.centre - density.anchor * scale / unit)
+        centre = to_axis(frame.location, frame.log) + shift
+        numpyro.sample("location", student_site(density.df, centre, unit * density.spread, frame.log))
+        return
+    support = constraints.positive if frame.log else constraints.real
+    location = jnp.asarray(numpyro.sample("location", dist.ImproperUniform(support, (), ())))
+    log_scale = jnp.log(scale) - log_unit
+    given_scale = density.log_density(frame.standardize(location), log_scale) - base.of_scale(log_scale)
+    numpyro.factor("fake_data", given_scale - log_unit - (jnp.log(location) if frame.log else 0))
