@@ -15,6 +15,7 @@ from bquantal.core.newton import Solution, find_root, maximize
 from bquantal.core.scores import LinearScores, Scores, matched_scale
 from bquantal.designs.stopping import Stop
 from bquantal.fitting.fit import fit
+from bquantal.fitting.grouped import GroupedFit
 from bquantal.fitting.result import Fit
 from bquantal.lab.experiment import Experiment
 from bquantal.lab.reading import read
@@ -32,6 +33,7 @@ __all__ = [
     "FakeData",
     "Fit",
     "FitError",
+    "GroupedFit",
     "InputError",
     "JournalError",
     "LinearScores",

@@ -37,7 +37,9 @@ class Prior(Summarised):
         log: bool = False,
     ) -> None:
         self.stated_prior = checked_prior(prior, log)
-        self.guess = guessed_curve(self.stated_prior, as_link(link), location, scale, log, "The prior")
+        self.guess = guessed_curve(
+            self.stated_prior, as_link(link), location, scale, log, "The prior"
+        )
         self.density = as_density(self.stated_prior, self.guess, DESIGN_DEFAULT)
 
     def __call__(self) -> dict[str, Any]:
@@ -65,7 +67,9 @@ class Prior(Summarised):
 
     def curves(self, levels: Any, count: int = 100, seed: int = 0) -> Floats:
         """Prior predictive curves: the probability of a response, (draw, level)."""
-        location, log_scale = self.density.draw(np.random.default_rng(seed), checks.whole("count", count, 1, 10**6))
+        location, log_scale = self.density.draw(
+            np.random.default_rng(seed), checks.whole("count", count, 1, 10**6)
+        )
         u = self.guess.standardize(np.atleast_1d(checks.column("levels", levels)))
         z = (u - location[:, None]) * np.exp(-log_scale[:, None])
         return np.exp(host_log_tails(self.guess.link, z.ravel())[0]).reshape(z.shape)

@@ -42,7 +42,8 @@ class Transported(NamedTuple):
         def unconstrained(x: Array) -> tuple[dict[str, Array], Array]:
             location, log_scale, log_jacobian = transport(x[:2])
             values = {
-                "location": to_axis(self.frame.location, self.frame.log) + self.frame.scale * location,
+                "location": to_axis(self.frame.location, self.frame.log)
+                + self.frame.scale * location,
                 "scale": jnp.log(abs(self.frame.scale)) + log_scale,
             }
             return values | dict(zip(self.nuisances, x[2:], strict=True)), log_jacobian
@@ -58,15 +59,22 @@ class Standardised(NamedTuple):
 
     @classmethod
     @float64
-    def of(cls, supports: dict[str, Any], draws: dict[str, Floats]) -> tuple["Standardised", Floats]:
+    def of(
+        cls, supports: dict[str, Any], draws: dict[str, Floats]
+    ) -> tuple["Standardised", Floats]:
         """The coordinates, and the prior draws in them."""
-        free = {name: np.asarray(biject_to(supports[name]).inv(draws[name])) for name in sorted(supports)}
+        free = {
+            name: np.asarray(biject_to(supports[name]).inv(draws[name]))
+            for name in sorted(supports)
+        }
         quartiles = {name: np.nanpercentile(x, [25, 50, 75], axis=0) for name, x in free.items()}
         self = cls(
             {name: q[1] for name, q in quartiles.items()},
             {name: (q[2] - q[0]) / 1.35 for name, q in quartiles.items()},
         )
-        columns = [((x - self.centres[n]) / self.spreads[n]).reshape(len(x), -1) for n, x in free.items()]
+        columns = [
+            ((x - self.centres[n]) / self.spreads[n]).reshape(len(x), -1) for n, x in free.items()
+        ]
         return self, np.concatenate(columns, axis=1)
 
     def prepared(self) -> Mapping:

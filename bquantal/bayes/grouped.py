@@ -44,17 +44,27 @@ def _side_by_side(samples: dict[Any, Sample]) -> Sample:
     parts = list(samples.values())
 
     def stacked(tables: list[dict[str, Any]]) -> dict[str, Any]:
-        count, names = len(tables[0]["L_p"]), dict.fromkeys(name for table in tables for name in table)
+        count, names = (
+            len(tables[0]["L_p"]),
+            dict.fromkeys(name for table in tables for name in table),
+        )
         return {
-            name: np.stack([t[name] if name in t else np.full(count, _ABSENT[name]) for t in tables], 1)
+            name: np.stack(
+                [t[name] if name in t else np.full(count, _ABSENT[name]) for t in tables], 1
+            )
             for name in names
         }
 
     return Sample(
         stacked([part.posterior for part in parts]),
         stacked([part.prior for part in parts]),
-        {name: _JOINT.get(name, np.sum)([part.stats[name] for part in parts], axis=0) for name in parts[0].stats},  # type: ignore[operator]
+        {
+            name: _JOINT.get(name, np.sum)([part.stats[name] for part in parts], axis=0)
+            for name in parts[0].stats
+        },  # type: ignore[operator]
         {name: np.hstack([part.rows[name] for part in parts]) for name in parts[0].rows},
         [f"in group {name}, {note}" for name, part in samples.items() for note in part.notes],
-        "; ".join(f"{part.trouble} in group {name}" for name, part in samples.items() if part.trouble),
+        "; ".join(
+            f"{part.trouble} in group {name}" for name, part in samples.items() if part.trouble
+        ),
     )

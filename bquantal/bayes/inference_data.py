@@ -41,7 +41,10 @@ def build(
     chains, draws = sample.stats["diverging"].shape
 
     def by_chain(arrays: dict[str, Any], chains: int) -> dict[str, Any]:
-        return {name: np.reshape(a, (chains, -1, *a.shape[1:]) if a.size else (chains, 1, *a.shape[1:])) for name, a in arrays.items()}
+        return {
+            name: np.reshape(a, (chains, -1, *a.shape[1:]) if a.size else (chains, 1, *a.shape[1:]))
+            for name, a in arrays.items()
+        }
 
     constants = {"level": np.array(data.level), "trials": data.trials.astype(int)}
     if len(data.group_names) > 1:
@@ -74,4 +77,8 @@ def elpd_loo(result: Any) -> tuple[float, float, float]:
         # The caller reports the Pareto k that ArviZ warns about.
         warnings.simplefilter("ignore")
         loo = arviz().loo(result, pointwise=True)
-    return float(loo.elpd_loo if hasattr(loo, "elpd_loo") else loo.elpd), float(loo.se), float(loo.pareto_k.max())
+    return (
+        float(loo.elpd_loo if hasattr(loo, "elpd_loo") else loo.elpd),
+        float(loo.se),
+        float(loo.pareto_k.max()),
+    )

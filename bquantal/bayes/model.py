@@ -87,7 +87,9 @@ class CurveModel(NamedTuple):
             return self.pointwise(values, rows)[0].sum()
 
         data = self.data
-        numpyro.factor("responses", data.total(total, jnp.zeros(())) if isinstance(data, Rows) else total(data))
+        numpyro.factor(
+            "responses", data.total(total, jnp.zeros(())) if isinstance(data, Rows) else total(data)
+        )
         return values
 
     @property
@@ -120,10 +122,14 @@ def density_sites(density: StudentPrior | FakePrior, frame: Curve) -> None:
     if isinstance(density, StudentPrior):
         shift = frame.scale * (density.centre - density.anchor * scale / unit)
         centre = to_axis(frame.location, frame.log) + shift
-        numpyro.sample("location", student_site(density.df, centre, unit * density.spread, frame.log))
+        numpyro.sample(
+            "location", student_site(density.df, centre, unit * density.spread, frame.log)
+        )
         return
     support = constraints.positive if frame.log else constraints.real
     location = jnp.asarray(numpyro.sample("location", dist.ImproperUniform(support, (), ())))
     log_scale = jnp.log(scale) - log_unit
-    given_scale = density.log_density(frame.standardize(location), log_scale) - base.of_scale(log_scale)
+    given_scale = density.log_density(frame.standardize(location), log_scale) - base.of_scale(
+        log_scale
+    )
     numpyro.factor("fake_data", given_scale - log_unit - (jnp.log(location) if frame.log else 0))

@@ -56,9 +56,19 @@ def run(
     """`model` is a pytree, and a NumPyro model that returns the values to be kept."""
     origin, shape = starts.mean(axis=0), np.eye(starts.shape[1])
     for acceptance, thinning in _ATTEMPTS:
-        seed, relative = np.int64(random.integers(2**63)), np.linalg.solve(shape, (starts - origin).T).T
+        seed, relative = (
+            np.int64(random.integers(2**63)),
+            np.linalg.solve(shape, (starts - origin).T).T,
+        )
         points, values, stats = _sample(
-            model, coordinates, (origin, shape), relative, settings, seed, acceptance, np.int32(thinning)
+            model,
+            coordinates,
+            (origin, shape),
+            relative,
+            settings,
+            seed,
+            acceptance,
+            np.int32(thinning),
         )
         trouble = _trouble(points, values, stats["diverging"])
         flat = points.reshape(-1, points.shape[-1])
@@ -67,7 +77,11 @@ def run(
         # What the failed run saw of the posterior sets the axes of the next.
         covariance = np.atleast_2d(np.cov(flat.T))
         ridge = 1e-8 * np.diag(np.diag(covariance)) + 1e-30 * np.eye(len(origin))
-        origin, shape, starts = flat.mean(axis=0), np.linalg.cholesky(covariance + ridge), points[:, -1]
+        origin, shape, starts = (
+            flat.mean(axis=0),
+            np.linalg.cholesky(covariance + ridge),
+            points[:, -1],
+        )
     return Chains(values, stats, trouble)
 
 
@@ -101,7 +115,12 @@ def _sample(
 
         return handlers.substitute(model, substitute_fn=value_of)()
 
-    kernel = NUTS(potential_fn=jax.jit(potential), target_accept_prob=acceptance, step_size=0.5, forward_mode_differentiation=getattr(model, "needs_forward_mode", False))
+    kernel = NUTS(
+        potential_fn=jax.jit(potential),
+        target_accept_prob=acceptance,
+        step_size=0.5,
+        forward_mode_differentiation=getattr(model, "needs_forward_mode", False),
+    )
 
     def chain(arguments: tuple[Array, Array]) -> tuple[Array, dict[str, Array]]:
         def step(state: Any, _: None) -> tuple[Any, tuple[Array, dict[str, Array]]]:

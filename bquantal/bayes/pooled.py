@@ -45,7 +45,9 @@ class _Model(NamedTuple):
         own = numpyro.sample("own", dist.Normal(typical, between).expand((self.count, 2)))
         values = self.in_user_units(own, between, jnp)
         for name in self.curves.nuisances:
-            values[name] = numpyro.sample(name, dist.Beta(*NUISANCE_PRIORS[name]).expand((self.count,)))
+            values[name] = numpyro.sample(
+                name, dist.Beta(*NUISANCE_PRIORS[name]).expand((self.count,))
+            )
         by_row = {name: each[self.group] for name, each in values.items() if each.ndim}
         numpyro.factor("responses", self.curves.pointwise(by_row, self.curves.data)[0].sum())
         return values
@@ -109,7 +111,9 @@ def sample(whole: Problem, request: sampling.Request, random: np.random.Generato
     data, frame, (chains, draws, _) = whole.assay.data, whole.frame, request.settings
     count = len(data.group_names)
     checks.require(frame is not None, "pool", True, "pooling needs a link, not a curve of your own")
-    checks.require(count <= MAX_GROUPS, "The number of groups", count, f"at most {MAX_GROUPS} can be pooled")
+    checks.require(
+        count <= MAX_GROUPS, "The number of groups", count, f"at most {MAX_GROUPS} can be pooled"
+    )
     assert frame is not None
     density = whole.density or numpyro_prior.as_density(whole.model.sites, frame)
     nuisances = tuple(dict.fromkeys(whole.model.family.nuisances + whole.model.nuisances))
@@ -122,14 +126,22 @@ def sample(whole: Problem, request: sampling.Request, random: np.random.Generato
     centre = [[0, 0, *logit(guesses)] for _, _, guesses in stand_ins]
     centre = np.append(np.zeros(4), centre)
     starts = centre + random.uniform(-1, 1, (chains, len(centre)))
-    run = nuts.run(model, _Shrunk(moments[:, 0], moments[:, 1], nuisances), starts, request.settings, random)
+    run = nuts.run(
+        model, _Shrunk(moments[:, 0], moments[:, 1], nuisances), starts, request.settings, random
+    )
 
     posterior, prior = run.flat, model.draw(random, chains * draws)
     rows: dict[str, np.ndarray] = {}
     for index, (positions, part) in enumerate(parts if request.pointwise else []):
-        own = [{n: x[:, index] for n, x in each.items() if x.ndim > 1} for each in (posterior, prior)]
+        own = [
+            {n: x[:, index] for n, x in each.items() if x.ndim > 1} for each in (posterior, prior)
+        ]
         for name, values in sampling.predictions(curves, *own, part, random).items():
-            rows.setdefault(name, np.empty((len(values), len(data)), values.dtype))[:, positions] = values
+            rows.setdefault(name, np.empty((len(values), len(data)), values.dtype))[
+                :, positions
+            ] = values
     posterior, prior = (sampling.reported(whole, each, request) for each in (posterior, prior))
-    notes = ["the groups are partially pooled"] + [sampling.BETA_BINOMIAL] * ("correlation" in nuisances)
+    notes = ["the groups are partially pooled"] + [sampling.BETA_BINOMIAL] * (
+        "correlation" in nuisances
+    )
     return Sample(posterior, prior, run.stats, rows, notes, run.trouble)

@@ -65,7 +65,9 @@ def posterior(
     cells = chains * draws * len(data) * pointwise
     rule = f"the limit is {MAX_POINTWISE:,}; pass pointwise=False"
     checks.require(cells <= MAX_POINTWISE, "rows * chains * draws", cells, rule)
-    checks.require(dispersion in (None, 1), "dispersion", dispersion, "here it can only be 1 or None")
+    checks.require(
+        dispersion in (None, 1), "dispersion", dispersion, "here it can only be 1 or None"
+    )
     p = checks.probabilities("p", p)
     random = np.random.default_rng(checks.whole("seed", seed, 0, 2**63 - 1))
 
@@ -101,9 +103,20 @@ def _options(
 ) -> Any:
     from bquantal.bayes.problem import DIRECTIONS, Options
 
-    sign = None if direction is None else DIRECTIONS[checks.one_of("direction", direction, DIRECTIONS)]
+    sign = (
+        None if direction is None else DIRECTIONS[checks.one_of("direction", direction, DIRECTIONS)]
+    )
     function = getattr(model, "function", model)
-    return Options(as_link(link), bool(log), checked_prior(prior, log), function, sign, floor, ceiling, dispersion == 1)
+    return Options(
+        as_link(link),
+        bool(log),
+        checked_prior(prior, log),
+        function,
+        sign,
+        floor,
+        ceiling,
+        dispersion == 1,
+    )
 
 
 def _attributes(sample: inference_data.Sample, options: Any, request: Any) -> dict[str, Any]:
@@ -118,7 +131,11 @@ def _attributes(sample: inference_data.Sample, options: Any, request: Any) -> di
         axis = "ln(level)" if options.log else "level"
         curve = f"a {attrs['direction']} {options.link.name} curve in {axis}"
         if {"floor", "ceiling"} & set(sample.posterior):
-            notes.append("L_p is absolute" if request.absolute else "L_p is relative to the floor and ceiling")
+            notes.append(
+                "L_p is absolute"
+                if request.absolute
+                else "L_p is relative to the floor and ceiling"
+            )
     prior = "the default prior" if options.prior is None else "the given prior"
     chains, draws, _ = request.settings
     method = f"Posterior of {curve} under {prior}: NUTS, {chains} chains of {draws} draws"

@@ -36,10 +36,14 @@ class Reframed(NamedTuple):
     own: Curve
     frame: Curve
 
-    def _convert(self, source: Curve, target: Curve, location: Any, log_scale: Any) -> tuple[Any, Any]:
+    def _convert(
+        self, source: Curve, target: Curve, location: Any, log_scale: Any
+    ) -> tuple[Any, Any]:
         xp: Any = jnp if is_traced(source.scale, target.scale) else np
         ratio = source.scale / target.scale
-        return target.standardize(source.location) + ratio * location, log_scale + xp.log(abs(ratio))
+        return target.standardize(source.location) + ratio * location, log_scale + xp.log(
+            abs(ratio)
+        )
 
     def log_density(self, location: Array, log_scale: Array) -> Array:
         return self.density.log_density(*self._convert(self.frame, self.own, location, log_scale))
@@ -120,7 +124,9 @@ def guessed_curve(
     """The user's guess, completed from the prior."""
     if location is None or scale is None:
         implied = implied_guess(prior, link, log)
-        location, scale = (a if a is not None else b for a, b in zip((location, scale), implied, strict=True))
+        location, scale = (
+            a if a is not None else b for a, b in zip((location, scale), implied, strict=True)
+        )
     for name, value in (("location", location), ("scale", scale)):
         if value is None:
             raise InputError(f"{owner} needs your guess of the curve's {name}.")

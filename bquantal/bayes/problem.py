@@ -21,7 +21,7 @@ from bquantal.core.links import Link
 from bquantal.core.rows import Rows
 from bquantal.fitting import dispersion as scatter
 from bquantal.fitting.assay import Assay, groups, subset
-from bquantal.fitting.fit import fit
+from bquantal.fitting.single import fit_assay
 
 DIRECTIONS = {"rising": 1.0, "falling": -1.0}
 
@@ -56,12 +56,20 @@ class Problem(NamedTuple):
                     "distributions, or a NumPyro model."
                 )
             assay = Assay.of(data, False)
-            return cls(CurveModel(Sites.of(prior), FunctionFamily(options.function), padded(assay.data)), assay, None, None, 1.0)
+            return cls(
+                CurveModel(Sites.of(prior), FunctionFamily(options.function), padded(assay.data)),
+                assay,
+                None,
+                None,
+                1.0,
+            )
 
         falls = None if options.sign is None else options.sign < 0
         is_model = callable(prior) and not isinstance(prior, Prior)
         named = prior if isinstance(prior, Mapping) else Sites(prior).supports() if is_model else ()
-        floor, ceiling = (ESTIMATE if name in named else getattr(options, name) for name in ("floor", "ceiling"))
+        floor, ceiling = (
+            ESTIMATE if name in named else getattr(options, name) for name in ("floor", "ceiling")
+        )
         assay = Assay.of(data, log, floor, ceiling, falls)
         frame = data_frame(assay.data, options)
         density = None
@@ -70,16 +78,28 @@ class Problem(NamedTuple):
             sites = Sites(density_sites, (density, frame))
         elif isinstance(prior, Prior):
             sites = prior.sites()
-            density = as_density(prior, frame, DATA_DEFAULT) if sites.model is density_sites else None
+            density = (
+                as_density(prior, frame, DATA_DEFAULT) if sites.model is density_sites else None
+            )
         else:
-            if isinstance(prior, Mapping) and (unknown := set(prior) - {"location", "scale", "floor", "ceiling"}):
-                raise InputError(f"The prior names {sorted(unknown)}, which the curve does not have.")
+            if isinstance(prior, Mapping) and (
+                unknown := set(prior) - {"location", "scale", "floor", "ceiling"}
+            ):
+                raise InputError(
+                    f"The prior names {sorted(unknown)}, which the curve does not have."
+                )
             sites = numpyro_prior.completed(prior, frame, DATA_DEFAULT)
         family = LinkFamily(link, log, np.sign(frame.scale), assay.floor, assay.ceiling)
         dispersion = 1.0 if options.binomial else _dispersion(assay, options)
         nuisances = [name for name in family.nuisances if name not in named]
         nuisances += ["correlation"] * (dispersion > 1)
-        return cls(CurveModel(sites, family, padded(assay.data), tuple(nuisances)), assay, frame, density, dispersion)
+        return cls(
+            CurveModel(sites, family, padded(assay.data), tuple(nuisances)),
+            assay,
+            frame,
+            density,
+            dispersion,
+        )
 
     def draw_prior(self, random: np.random.Generator, count: int) -> dict[str, Floats]:
         if self.frame is None:
@@ -107,7 +127,9 @@ def data_frame(data: Data, options: Options) -> Curve:
     stated = prior.rough_curve(link, log) if isinstance(prior, Belief) else None
     if isinstance(prior, FakeData):
         columns = ("level", "responses", "trials")
-        dosed = FakeData(*(np.append(getattr(dosed, name), getattr(prior, name)) for name in columns))  # type: ignore[assignment]
+        dosed = FakeData(
+            *(np.append(getattr(dosed, name), getattr(prior, name)) for name in columns)
+        )  # type: ignore[assignment]
     if len(dosed) and np.ptp(dosed.level) > 0:
         location, scale = level_frame(dosed, log)
     else:
@@ -118,18 +140,23 @@ def data_frame(data: Data, options: Options) -> Curve:
                 "both the location and the scale."
             )
     sign = options.sign or np.sign(scale)
-    if options.sign is None and stated is not None and not 0 < data.responses.sum() < data.trials.sum():
+    if (
+        options.sign is None
+        and stated is not None
+        and not 0 < data.responses.sum() < data.trials.sum()
+    ):
         sign = np.sign(stated.scale)
     return Curve(link, location, sign * abs(scale), log)
 
 
 def _dispersion(assay: Assay, options: Options) -> float:
     if len(assay.data.group_names) > 1:
-        return max(_dispersion(assay._replace(data=part), options) for _, _, part in groups(assay.data))
+        return max(
+            _dispersion(assay._replace(data=part), options) for _, _, part in groups(assay.data)
+        )
     if not len(assay.data) or not scatter.is_testable(assay.data):
         return 1.0
     try:
-        if not assay.is_plain: return 1.0  # TEMP
-        return fit(assay.data, options.link, log=options.log).dispersion
+        return fit_assay(assay, options.link, options.log).dispersion
     except BquantalError:
         return 1.0

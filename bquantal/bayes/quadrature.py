@@ -89,22 +89,31 @@ class Grid(NamedTuple):
         """L_p at each node."""
         return self.location + z_p * jnp.exp(self.log_scale)
 
-    def refreshed(self, prior: Density, link: Link | BoundedLink, rows: Rows, moves: ArrayLike) -> "Grid":
+    def refreshed(
+        self,
+        prior: Density,
+        link: Link | BoundedLink,
+        rows: Rows,
+        moves: ArrayLike,
+        slack: float = 1.0,
+    ) -> "Grid":
         """Move the nodes toward the mass and compute the posterior afresh on them: `moves` times,
-        and then for as long as the mass is cramped."""
+        and then for as long as the mass is cramped, by more than `slack` times the usual limits."""
 
         def unfinished(carry: tuple[Array, Grid]) -> Array:
-            return (carry[0] < moves) | (carry[1]._cramped() & (carry[0] < _MAX_MOVES))
+            return (carry[0] < moves) | (carry[1]._cramped(slack) & (carry[0] < _MAX_MOVES))
 
         def move(carry: tuple[Array, Grid]) -> tuple[Array, Grid]:
             return carry[0] + 1, carry[1]._moved()._evaluated(prior, link, rows)
 
         return lax.while_loop(unfinished, move, (jnp.int32(0), self))[1]
 
-    def _cramped(self) -> Array:
+    def _cramped(self, slack: float) -> Array:
         """Whether the mass lies on too few nodes, or at the rim."""
         weights = self.weights
-        return (weights.max() > 40 / weights.size) | (weights[1:-1, 1:-1].sum() < 0.93)
+        return (weights.max() > slack * 40 / weights.size) | (
+            1 - weights[1:-1, 1:-1].sum() > slack * 0.07
+        )
 
     def observe(self, link: Link | BoundedLink, rows: Rows) -> "Grid":
         """Bayes' rule for a few rows, on the nodes as they lie."""
@@ -194,7 +203,11 @@ def robust_moments(values: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def settled(
-    prior: Density, link: Link | BoundedLink, rows: Rows, moves: int = 6, shape: tuple[int, int] = SHAPE
+    prior: Density,
+    link: Link | BoundedLink,
+    rows: Rows,
+    moves: int = 6,
+    shape: tuple[int, int] = SHAPE,
 ) -> Grid:
     """The posterior of any data, on a grid that has had time to find it."""
     centre, spread, scale_centre, scale_spread = (jnp.asarray(x, float) for x in prior.extent)

@@ -82,8 +82,14 @@ def stand_in(
         return (data.responses[end].sum() + 0.5) / (data.trials[end].sum() + 1)
 
     correlation = np.clip((problem.dispersion - 1) / max(typical_trials, 1), 0.01, 0.3)
-    guesses = {"floor": min(share(order), 0.45), "ceiling": max(share(order[::-1]), 0.55), "correlation": correlation}
-    ends = (guesses[n] if n in nuisances else getattr(problem.assay, n) for n in ("floor", "ceiling"))
+    guesses = {
+        "floor": min(share(order), 0.45),
+        "ceiling": max(share(order[::-1]), 0.55),
+        "correlation": correlation,
+    }
+    ends = (
+        guesses[n] if n in nuisances else getattr(problem.assay, n) for n in ("floor", "ceiling")
+    )
     weight = 1 / (1 + correlation * (data.trials - 1)) if "correlation" in nuisances else 1
     rows = Rows.pack(position, weight * data.responses, weight * data.trials)
     return BoundedLink(problem.frame.link, *ends), rows, [guesses[name] for name in nuisances]
@@ -94,12 +100,16 @@ def standardised(
 ) -> tuple[Standardised, Floats]:
     """Coordinates for any model. The chains start from the prior draws that fit best."""
     if not supports or any(support.is_discrete for support in supports.values()):
-        raise InputError("NUTS needs a prior with at least one random site, and all of them continuous.")
+        raise InputError(
+            "NUTS needs a prior with at least one random site, and all of them continuous."
+        )
     coordinates, points = Standardised.of(supports, prior)
     fit = sum(terms.sum(axis=1) for terms, _ in _row_blocks(model, prior, data))
     usable = np.isfinite(fit + points.sum(axis=1))
     if usable.sum() < chains:
-        raise InputError("Under the prior, the curve gives no probability between 0 and 1 for these data.")
+        raise InputError(
+            "Under the prior, the curve gives no probability between 0 and 1 for these data."
+        )
     return coordinates, points[np.argsort(np.where(usable, -fit, np.inf))[:chains]]
 
 
@@ -112,7 +122,9 @@ def _has_open_supports(supports: Mapping[str, Any], log: bool) -> bool:
     if set(supports) != {"location", "scale"}:
         return False
     location = supports["location"]
-    return is_positive(supports["scale"]) and (is_positive(location) if log else location is constraints.real)
+    return is_positive(supports["scale"]) and (
+        is_positive(location) if log else location is constraints.real
+    )
 
 
 @compiled
@@ -219,4 +231,6 @@ def _direction_is_established(data: Data, frame: Curve) -> bool:
     trials = np.bincount(index, data.trials)
     ranks = (np.cumsum(trials) - trials / 2 - trials.sum() / 2)[index]
     share = data.responses.sum() / trials.sum()
-    return bool(ranks @ data.responses > 1.96 * np.sqrt(share * (1 - share) * data.trials @ ranks**2))
+    return bool(
+        ranks @ data.responses > 1.96 * np.sqrt(share * (1 - share) * data.trials @ ranks**2)
+    )

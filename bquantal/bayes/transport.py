@@ -56,14 +56,21 @@ class Walls(NamedTuple):
             (wall + tail, 0.0, tail, 0.0, jnp.where(near_below, lower, -upper)),
             (jnp.where(below == above, below, centre), 0.0, 0.0, 0.0, 0.0),
         )
-        return cls(*(jnp.where(in_gap, a, jnp.where(one_wall, b, c)) for a, b, c in zip(*choices, strict=True)))
+        return cls(
+            *(
+                jnp.where(in_gap, a, jnp.where(one_wall, b, c))
+                for a, b, c in zip(*choices, strict=True)
+            )
+        )
 
     @property
     def size(self) -> Array:
         return self.half_gap + jnp.abs(self.tail)
 
     def location(self, t: ArrayLike, scale: Array) -> Array:
-        share = self.size / (self.size + scale * (jnp.abs(self.inset) + jnp.abs(self.drift)) + _TINY)
+        share = self.size / (
+            self.size + scale * (jnp.abs(self.inset) + jnp.abs(self.drift)) + _TINY
+        )
         half_gap = self.half_gap**2 / (self.half_gap + jnp.maximum(self.inset, 0) * scale + _TINY)
         spread = half_gap * erf(t / np.sqrt(2)) + self.tail * jnp.expm1(jnp.sign(self.tail) * t)
         return self.origin + share * self.drift * scale + spread
@@ -105,7 +112,9 @@ class Transport(NamedTuple):
         shift, width = jnp.sum(nearness * self.shifts), jnp.exp(jnp.sum(nearness * self.log_widths))
         scale = jnp.exp(log_scale)
         location, slope = jax.jvp(
-            lambda t: self.walls.location(t, scale) + scale * (shift + width * t), (t[0],), (jnp.ones(()),)
+            lambda t: self.walls.location(t, scale) + scale * (shift + width * t),
+            (t[0],),
+            (jnp.ones(()),),
         )
         return location, log_scale, jnp.log(scale_slope * slope)
 
@@ -113,4 +122,6 @@ class Transport(NamedTuple):
         """A line through the knots, with its corners rounded."""
         slopes = jnp.maximum(jnp.diff(self.scale_knots), 1e-8)
         corners = jax.nn.softplus(_SHARPNESS * (t - _KNOTS[1:-1])) / _SHARPNESS
-        return self.scale_knots[0] + slopes[0] * (t - _KNOTS[0]) + jnp.sum(jnp.diff(slopes) * corners)
+        return (
+            self.scale_knots[0] + slopes[0] * (t - _KNOTS[0]) + jnp.sum(jnp.diff(slopes) * corners)
+        )

@@ -22,7 +22,10 @@ class BoundedLink(NamedTuple):
 
     @property
     def ends(self) -> tuple[Any, Any]:
-        return 0.0 if self.floor is None else self.floor, 1.0 if self.ceiling is None else self.ceiling
+        return (
+            0.0 if self.floor is None else self.floor,
+            1.0 if self.ceiling is None else self.ceiling,
+        )
 
     def log_tails(self, z: ArrayLike) -> Pair:
         tails, (floor, ceiling) = self.link.log_tails(z), self.ends
@@ -35,7 +38,9 @@ class BoundedLink(NamedTuple):
             probability = base + (ceiling - floor) * jnp.exp(log_tail)
             return jnp.log(jnp.maximum(probability, jnp.finfo(probability.dtype).tiny ** 0.25))
 
-        return lifted(tails[0], self.floor), lifted(tails[1], None if self.ceiling is None else 1 - ceiling)
+        return lifted(tails[0], self.floor), lifted(
+            tails[1], None if self.ceiling is None else 1 - ceiling
+        )
 
     def cdf(self, z: ArrayLike) -> Array:
         floor, ceiling = self.ends

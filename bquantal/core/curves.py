@@ -76,7 +76,15 @@ class Curve(eqx.Module):
     ceiling: Any
 
     def __init__(
-        self, link: LinkLike = "logit", location: Any = 0.0, scale: Any = 1.0, log: bool = False, *, floor: Any = None, ceiling: Any = None) -> None:
+        self,
+        link: LinkLike = "logit",
+        location: Any = 0.0,
+        scale: Any = 1.0,
+        log: bool = False,
+        *,
+        floor: Any = None,
+        ceiling: Any = None,
+    ) -> None:
         self.link = as_link(link)
         self.location = checked_location(location, log)
         self.scale = checked_scale(scale)
@@ -119,7 +127,9 @@ class Curve(eqx.Module):
         """
         shares = checks.probabilities("p", p)
         shares = self.bounded_link.relative(shares) if absolute else shares
-        levels = self.level_at(host_quantiles(self.link, np.where(abs(shares - 0.5) < 0.5, shares, np.nan)))
+        levels = self.level_at(
+            host_quantiles(self.link, np.where(abs(shares - 0.5) < 0.5, shares, np.nan))
+        )
         return levels if np.ndim(p) else float(levels[0])
 
 

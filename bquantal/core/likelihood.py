@@ -43,7 +43,9 @@ def scattered_terms(tails: Pair, data: Counts | Rows, correlation: Array) -> Arr
     for log_tail, count in zip(tails, (data.responses, data.trials - data.responses), strict=True):
         # Gamma(a + 1) = a * Gamma(a) keeps a vanishing tail out of the gamma function.
         share = size * jnp.exp(log_tail)
-        rising = jnp.log(size) + log_tail + gammaln(share + jnp.maximum(count, 1)) - gammaln(share + 1)
+        rising = (
+            jnp.log(size) + log_tail + gammaln(share + jnp.maximum(count, 1)) - gammaln(share + 1)
+        )
         total += jnp.where(count > 0, rising, 0)
     return total
 

@@ -284,7 +284,7 @@ def _trusted_step(search: Search, trial: Quadratic, tolerance: float, held: int)
         partial(jnp.where, accepted), (search.x, trial), (search.at, search.local)
     )
 
-    newton, concave = _ascent(local.gradient[held:], -local.hessian[held:, held:])
+    newton, concave = ascent(local.gradient[held:], -local.hessian[held:, held:])
     newton = jnp.pad(newton, (held, 0))
     # Newton's error is quadratic in the step. The second test holds in the objective's own units.
     converged = (
@@ -296,7 +296,7 @@ def _trusted_step(search: Search, trial: Quadratic, tolerance: float, held: int)
     return Search(at + shrink * newton, at, local, radius, converged, search.iterations + 1)
 
 
-def _ascent(gradient: Array, curvature: Array) -> tuple[Array, Array]:
+def ascent(gradient: Array, curvature: Array) -> tuple[Array, Array]:
     """Solve curvature @ step = gradient, flipping any pivot that would lead downhill.
 
     Written out because LAPACK would be called once for each member of a batch of tiny systems.

@@ -18,13 +18,15 @@ from bquantal.designs.base import Design
 _WHOLE_CURVE = (0.5, 0.05, 0.25, 0.75, 0.95)
 _CANDIDATES, _BATCH_CANDIDATES = 7, 25
 # Candidates reach this many predictive spreads from the predicted median threshold.
-_REACH = 1.5
+_REACH = 1.55
 # Errors beyond about this many mean deviations count no further: variance would chase the tails.
-_SATURATION = 1.2
-# A little effort goes to the scale, on which every honest interval depends.
-_SCALE_WEIGHT = 0.04
+_SATURATION = 0.8
+# A little effort goes to the scale, on which every honest interval depends; at first, less.
+_SCALE_WEIGHT, _RAMP_RUNS = 0.1, 40
 # An error counts for more on a steep curve than on a shallow one.
-_STEEPNESS_POWER = 0.6
+_STEEPNESS_POWER = 0.5
+# Between its scheduled moves the grid moves only in need, since a whole batch waits for it.
+_SLACK = 5.0
 _TIE = 1e-7
 
 
@@ -80,10 +82,12 @@ class Bayesian(Design):
         # The posterior moves less and less, so the grid follows it less and less often: four
         # times while the number of runs doubles.
         period = 1 << jnp.maximum(29 - lax.clz(runs.count), 0)
-        return _State(runs, grid.refreshed(self.density, self.link, runs, runs.count % period == 0))
+        return _State(
+            runs, grid.refreshed(self.density, self.link, runs, runs.count % period == 0, _SLACK)
+        )
 
     def posterior(self, state: _State) -> Grid:
-        return state.grid
+        return state.grid.refreshed(self.density, self.link, state.runs, 0)
 
     def aim(self, state: _State) -> Array:
         return state.grid.quantiles(self.z_p, jnp.array([0.5]))[0]
@@ -92,7 +96,7 @@ class Bayesian(Design):
         if self.rule == "median":
             return super().propose(state, key)
         levels = self._candidates(state.grid, _CANDIDATES)
-        _, mean, covariances = self._forecast(state.grid, levels)
+        _, mean, covariances = self._forecast(state, levels)
         return levels[_best(covariances, mean * (1 - mean))]
 
     def propose_batch(self, state: _State, key: Array, size: int) -> Array:
@@ -102,7 +106,7 @@ class Bayesian(Design):
             levels = self.guess.level_at(state.grid.quantiles(self.z_p, chances))
             return jax.vmap(self.apparatus.nearest)(levels)
         levels = self._candidates(state.grid, _BATCH_CANDIDATES)
-        chance, mean, covariances = self._forecast(state.grid, levels)
+        chance, mean, covariances = self._forecast(state, levels)
         shared = (chance * state.grid.weights.ravel()) @ chance.T - jnp.outer(mean, mean)
         noise = mean * (1 - mean) - jnp.diag(shared)
 
@@ -135,10 +139,11 @@ class Bayesian(Design):
             ends += outward * jnp.where(beyond >= 0, beyond, jnp.inf).min(axis=1)
         return jax.vmap(self.apparatus.nearest)(wanted.at[:: count - 1].set(ends))
 
-    def _forecast(self, grid: Grid, levels: Array) -> tuple[Array, Array, Array]:
+    def _forecast(self, state: _State, levels: Array) -> tuple[Array, Array, Array]:
         """For each level: the chance of a response at each node, its mean, and its covariance
         with each thing that the design wants to learn."""
-        weights = grid.weights
+        grid, weights = state.grid, state.grid.weights
+        scale_weight = _SCALE_WEIGHT * jnp.minimum((state.runs.count + 5) / (_RAMP_RUNS + 5), 1)
 
         def direction(values: Array, importance: Array | float) -> Array:
             centre, spread = robust_moments(values, weights)
@@ -149,7 +154,7 @@ class Bayesian(Design):
         steepness = jnp.exp(-_STEEPNESS_POWER * grid.log_scale)
         aims = [direction(grid.levels(z_p), steepness) for z_p in self._z_targets]
         aims.append(
-            (_SCALE_WEIGHT * len(aims)) ** 0.5 * direction(grid.log_scale + 0 * weights, 1.0)
+            (scale_weight * len(aims)) ** 0.5 * direction(grid.log_scale + 0 * weights, 1.0)
         )
         chance = self.link.cdf(grid.z(self.guess.standardize(levels))).reshape(len(levels), -1)
         moments = jnp.stack([weights, *aims]).reshape(len(aims) + 1, -1) @ chance.T

@@ -21,10 +21,16 @@ class Assay(NamedTuple):
     ceiling: Any
     controls: int
     kept: np.ndarray
+    controls_responded: bool = False
 
     @classmethod
     def of(
-        cls, data: Data, log: bool, floor: Any = None, ceiling: Any = None, falls: bool | None = None
+        cls,
+        data: Data,
+        log: bool,
+        floor: Any = None,
+        ceiling: Any = None,
+        falls: bool | None = None,
     ) -> "Assay":
         """With `log`, controls that differ from the curve's own limit free that asymptote."""
         kept, controls = data.trials > 0, 0
@@ -42,7 +48,9 @@ class Assay(NamedTuple):
                 rule = f"a control cannot do that with {name}={stated}"
                 checks.require_rows(typical, "responses", data.responses, rule)
                 kept, controls = kept & ~is_control, int(data.trials[is_control].sum())
-        return cls(data if kept.all() else subset(data, kept), low, high, controls, kept)
+        return cls(
+            data if kept.all() else subset(data, kept), low, high, controls, kept, bool(falls)
+        )
 
     @property
     def is_plain(self) -> bool:
@@ -55,12 +63,16 @@ def _falls(data: Data, dosed: np.ndarray) -> bool:
         return False
     position = to_axis(data.level, True)
     position = np.maximum(position, position[dosed].min() - 1)
-    return bool(position @ (data.responses - data.trials * data.responses.sum() / data.trials.sum()) < 0)
+    return bool(
+        position @ (data.responses - data.trials * data.responses.sum() / data.trials.sum()) < 0
+    )
 
 
 def require_data(data: Any) -> None:
     if not isinstance(data, Data):
-        raise InputError(f"data is a {type(data).__name__}; build it with bq.Data(...) or bq.read(...).")
+        raise InputError(
+            f"data is a {type(data).__name__}; build it with bq.Data(...) or bq.read(...)."
+        )
 
 
 def subset(data: Data, rows: Any) -> Data:
@@ -70,7 +82,10 @@ def subset(data: Data, rows: Any) -> Data:
 def group_rows(data: Data) -> list[np.ndarray]:
     """The row numbers of each group, in the order of `group_names`."""
     codes = data.group_codes
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=len(data.group_names)))[:-1])
+    return np.split(
+        np.argsort(codes, kind="stable"),
+        np.cumsum(np.bincount(codes, minlength=len(data.group_names)))[:-1],
+    )
 
 
 def groups(data: Data) -> Iterator[tuple[Any, np.ndarray, Data]]:

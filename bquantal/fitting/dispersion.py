@@ -1,6 +1,6 @@
 """Goodness of fit, and the rule that widens intervals when data scatter more than binomially."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, chdtri, fdtri, xlogy
@@ -14,91 +14,110 @@ MIN_TYPICAL_TRIALS = 5
 
 
 class Dispersion(NamedTuple):
-    """The factor on the binomial variance. `df` is set where it was estimated."""
+    """The factor on the binomial variance, and its degrees of freedom: 0 where it is not estimated.
 
-    factor: float = 1.0
-    df: int | None = None
+    Both may be arrays, with a value for each group.
+    """
 
-    def cutoff(self, confidence: float) -> float:
+    factor: Any = 1.0
+    df: Any = 0
+
+    def cutoff(self, confidence: float) -> Any:
         """The largest likelihood-ratio statistic that an interval admits."""
-        if self.df is None:
-            return self.factor * float(chdtri(1, 1 - confidence))
-        return self.factor * float(fdtri(1, self.df, confidence))
+        known = chdtri(1, 1 - confidence)
+        if np.ndim(self.df) == 0:
+            return self.factor * float(fdtri(1, self.df, confidence) if self.df else known)
+        distinct, index = np.unique(self.df, return_inverse=True)
+        return (
+            self.factor
+            * np.where(distinct > 0, fdtri(1, np.maximum(distinct, 1), confidence), known)[index]
+        )
 
 
 class PearsonTest(NamedTuple):
-    statistic: float
-    df: int
-    p_value: float
+    statistic: Any
+    df: Any
+    p_value: Any
 
     @property
     def dispersion(self) -> Dispersion:
-        if self.p_value < SIGNIFICANCE:
-            return Dispersion(self.statistic / self.df, self.df)
-        return Dispersion()
+        extra = self.p_value < SIGNIFICANCE
+        return Dispersion(
+            np.where(extra, self.statistic / np.maximum(self.df, 1), 1)[()], self.df * extra
+        )
 
 
 def deviance(data: Counts, log_tails: Floats) -> float:
-    misses = data.trials - data.responses
-    saturated = xlogy(data.responses, data.responses / data.trials) + xlogy(
-        misses, misses / data.trials
-    )
+    observed = _observed(data)
+    saturated = xlogy(observed, observed / data.trials).sum(axis=0)
     return 2 * float(np.sum(saturated - log_terms((log_tails[0], log_tails[1]), data, np)))
 
 
 def pearson(data: Counts, log_tails: Floats) -> float:
-    return _chi_square(_observed(data), data.trials * np.exp(log_tails))
+    return float(_chi_squares(_observed(data), data.trials * np.exp(log_tails)).sum())
 
 
 def is_testable(data: Counts) -> bool:
-    return bool(data.trials.max() >= MIN_TYPICAL_TRIALS <= np.median(data.trials))
+    return 2 * np.count_nonzero(data.trials >= MIN_TYPICAL_TRIALS) >= max(len(data), 1)
 
 
-def pearson_test(data: Counts, log_tails: Floats, parameters: int) -> PearsonTest | None:
-    """Pearson's test, with sparse rows pooled. None if that leaves no degree of freedom."""
-    expected = data.trials * np.exp(log_tails)
-    pools = _pools(data, expected, log_tails[0] - log_tails[1])
-    observed, expected = (
-        np.array([np.bincount(pools, outcome) for outcome in table])
-        for table in (_observed(data), expected)
+def pearson_tests(
+    data: Counts, log_tails: Floats, parameters: int, group: np.ndarray
+) -> PearsonTest:
+    """Pearson's test of each numbered group, with sparse rows pooled.
+
+    Where a group's rows typically have few trials, or pooling leaves too few, df is 0 and P is NaN.
+    """
+    observed, expected = _observed(data), data.trials * np.exp(log_tails)
+    typical = 2 * np.bincount(group, data.trials >= MIN_TYPICAL_TRIALS) >= np.bincount(group)
+    if expected.min() < 1:
+        pools, group = _pools(data, expected, log_tails[0] - log_tails[1], group)
+        observed, expected = (
+            np.array([np.bincount(pools, row) for row in table]) for table in (observed, expected)
+        )
+    statistic = np.bincount(group, _chi_squares(observed, expected))
+    df = typical * np.maximum(np.bincount(group) - parameters, 0)
+    return PearsonTest(
+        statistic, df, np.where(df > 0, chdtrc(np.maximum(df, 1), statistic), np.nan)
     )
-    df = observed.shape[1] - parameters
-    if df < 1:
-        return None
-    statistic = _chi_square(observed, expected)
-    return PearsonTest(statistic, df, float(chdtrc(df, statistic)))
 
 
 def _observed(data: Counts) -> Floats:
     return np.array([data.responses, data.trials - data.responses])
 
 
-def _chi_square(observed: Floats, expected: Floats) -> float:
+def _chi_squares(observed: Floats, expected: Floats) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        return float(np.where(observed == expected, 0, (observed - expected) ** 2 / expected).sum())
+        return np.where(observed == expected, 0, (observed - expected) ** 2 / expected).sum(axis=0)
 
 
-def _pools(data: Counts, expected: Floats, log_odds: Floats) -> np.ndarray:
-    """Number the rows' pools, each of which expects at least one of either outcome.
+def _pools(
+    data: Counts, expected: Floats, log_odds: Floats, group: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's pool, and each pool's group. A pool expects at least one of either outcome.
 
     Pooling runs from each tail inward, so that it treats rising and falling curves alike.
     """
-    if expected.min() >= 1:
-        return np.arange(len(data))
-    rarer = expected.min(axis=0)
-    inward = np.lexsort((np.abs(data.responses - expected[0]), data.trials, -np.abs(log_odds)))
-    pools, count, unfinished = np.empty(len(data), int), 0, []
-    for tail in (inward[log_odds[inward] < 0], inward[log_odds[inward] >= 0]):
-        first, labels, held = count, [], 0.0
-        for amount in rarer[tail].tolist():
-            labels.append(count)
-            held += amount
-            if held >= 1:
-                count, held = count + 1, 0.0
-        pools[tail] = np.minimum(labels, count - 1)
-        if count == first:
-            unfinished.append(tail)
-    # A tail too thin for a pool of its own joins the innermost pool of the other.
-    for tail in unfinished:
-        pools[tail] = max(count - 1, 0)
-    return pools
+    tail = 2 * group + (log_odds >= 0)
+    order = np.lexsort((np.abs(data.responses - expected[0]), data.trials, -np.abs(log_odds), tail))
+    tail, group, rarer = tail[order], group[order], np.minimum(expected.min(axis=0), 1)[order]
+    rows, total = len(order), rarer.cumsum()
+    tail_end = tail.searchsorted(tail, side="right")
+    pool_end = total.searchsorted(total - rarer + (1 - 1e-9)) + 1
+    # A pool starts at each tail's outermost row, and where the last ends. Follow those links by doubling.
+    starts, jump = (
+        np.ones(rows + 1, bool),
+        np.append(np.where(pool_end < tail_end, pool_end, rows), rows),
+    )
+    starts[1:rows] = tail[1:] != tail[:-1]
+    while jump.min() < rows:
+        starts[jump[starts]] = True
+        jump = jump[jump]
+    starts = starts[:rows] & (pool_end <= tail_end)
+    # What is left over joins its group's last pool so far, or its very last if there is none yet.
+    first, last = group.searchsorted(group), group.searchsorted(group, side="right") - 1
+    starts[first] |= np.bincount(group, starts)[group] == 0
+    number = starts.cumsum() - 1
+    pools = np.empty(rows, int)
+    pools[order] = np.where(number == number[first] - starts[first], number[last], number)
+    return pools, group[starts]

@@ -13,7 +13,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import xlogy
 
-from bquantal.core.likelihood import link_log_likelihood, log_terms
+from bquantal.core.asymptotes import BoundedLink
+from bquantal.core.likelihood import log_terms
 from bquantal.core.links import Link
 from bquantal.core.newton import (
     MAX_ITERATIONS,
@@ -45,9 +46,20 @@ class Line:
     def standardize(self, position: Array) -> Array:
         return (position - self.centre) * (1 / self.spread)
 
+    @property
+    def has_one_maximum(self) -> bool:
+        return self.link.log_concave
+
+    def allowing(self, theta: Array, p: Array) -> Array:
+        """A theta near this one whose curve can take the probability p."""
+        return theta
+
+    def bounded(self, theta: Array) -> BoundedLink:
+        return BoundedLink(self.link)
+
     def _log_likelihood(self, theta: Array, block: Rows) -> Array:
         z = theta[0] + theta[1] * self.standardize(block.level)
-        return link_log_likelihood(self.link, z, block)
+        return jnp.sum(log_terms(self.bounded(theta).log_tails(z), block))
 
     def information(self, theta: Array) -> Array:
         """The expected information."""
@@ -69,8 +81,13 @@ class Line:
 
     def expand(self, x: Array, to_theta: Callable[[Array], Array] | None = None) -> Quadratic:
         """The objective and its derivatives at theta = x, or with respect to other parameters."""
-        theta = x if to_theta is None else to_theta(x)
+        if to_theta is None:
+            return self._expand(x)
+        theta = to_theta(x)
+        local = self._expand(theta)
+        return quadratic(lambda x: local.extrapolate(to_theta(x) - theta), x)
 
+    def _expand(self, theta: Array) -> Quadratic:
         def sums(block: Rows) -> list[Array]:
             # z is linear in theta, so derivatives in z are all that autodiff has to supply.
             u = self.standardize(block.level)
@@ -83,9 +100,7 @@ class Line:
         local = Quadratic(value, jnp.stack(rest[:2]), _symmetric(*rest[2:]))
         if self.firth:
             local = Quadratic(*map(jnp.add, local, quadratic(self._jeffreys, theta)))
-        if to_theta is None:
-            return local
-        return quadratic(lambda x: local.extrapolate(to_theta(x) - theta), x)
+        return local
 
 
 def _moments(weight: Array, u: Array) -> list[Array]:
@@ -119,12 +134,8 @@ class LineFit(NamedTuple):
 def fit_line(link: Link, rows: Rows, firth: bool = False) -> LineFit:
     """Fit rows whose levels are already on the link's axis."""
     overlap = Overlap.of(rows)
-    (start, end), (lowest, highest) = overlap.edges, overlap.tested
-    centre = start + 0.5 * (end - start)
-    spread = jnp.where(
-        start == end, highest - lowest, jnp.maximum(abs(end - start), 1e-3 * (highest - lowest))
-    )
-    line = Line(link, rows, centre, 0.5 * spread, firth)
+    (centre, spread), (lowest, highest) = overlap.middle, overlap.tested
+    line = Line(link, rows, centre, spread, firth)
     # Skipping hopeless data matters in a batch, which waits for its slowest member.
     possible = overlap.both_outcomes & (highest > lowest) if firth else overlap.exists
     search = _global_search(line, jnp.where(possible, MAX_ITERATIONS, 0))

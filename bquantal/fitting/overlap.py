@@ -48,6 +48,13 @@ class Overlap(NamedTuple):
         )
 
     @property
+    def middle(self) -> tuple[Array, Array]:
+        """The centre and half-width of the overlap or gap: units in which a fit is well scaled."""
+        (start, end), (lowest, highest) = self.edges, self.tested
+        width = jnp.maximum(abs(end - start), 1e-3 * (highest - lowest))
+        return start + 0.5 * (end - start), 0.5 * jnp.where(start == end, highest - lowest, width)
+
+    @property
     def tested(self) -> tuple[Array, Array]:
         return (
             jnp.minimum(self.lowest_response, self.lowest_miss),

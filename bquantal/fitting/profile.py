@@ -5,17 +5,20 @@ it passes through the pivot (z_p, 0). So the limits are the two tangents from th
 confidence region. Searching over the tangent's angle treats c = infinity as an ordinary point.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from bquantal.core.newton import Slopes, best_climb, climb_line
+from bquantal.core.newton import Slopes, best_climb, climb, climb_line
 from bquantal.fitting.line import Line, LineFit
 from bquantal.fitting.starts import SAMPLE_ROWS
 
 _MAX_ITERATIONS = 60
+_NUDGE = -0.01
 # As a share of the interval's half-width.
 _TOLERANCE = 1e-9
 # Only the height of the inner maximum is used, and that converges faster than its place.
@@ -23,7 +26,7 @@ _INNER_TOLERANCE = 1e-6
 
 
 class Limits(NamedTuple):
-    """An interval on the link's axis. If the set is two rays, `other_ray` is where the second ends."""
+    """An interval on the link's axis. Of two rays, the second ends at `other_ray`."""
 
     lower: Array
     upper: Array
@@ -40,18 +43,27 @@ class Limits(NamedTuple):
         )
 
 
-def profile_limits(line: Line, fit: LineFit, z_p: Array, cutoff: Array) -> Limits:
+def profile_limits(
+    line: Line, fit: LineFit, z_p: Array | Callable[[Array], Array], cutoff: Array
+) -> Limits:
     """The values of L_p whose likelihood-ratio statistic is within `cutoff`.
 
-    Data without overlap have limits too. Data of one outcome or one level have none.
+    Data without overlap have limits too. Data of one outcome or one level have none. `z_p` may be a
+    function of theta, through the parameters after the slope.
     """
-    pivot = jnp.stack([z_p, 0.0])
+    extras = fit.theta[2:]
+
+    def pivot_at(shift: Array) -> Array:
+        theta = jnp.concatenate([jnp.zeros(2), extras + shift])
+        return theta.at[0].set(z_p(theta) if callable(z_p) else z_p)
+
+    pivot, no_shift = pivot_at(0 * extras), jnp.zeros_like(extras)
     threshold = fit.peak - 0.5 * cutoff
     overlap = fit.overlap
     separated = overlap.both_outcomes & ~overlap.exists & ~fit.converged
     step_direction = jnp.where(overlap.highest_response > overlap.lowest_miss, 1.0, -1.0)
-    toward = jnp.where(separated, jnp.stack([0.0, 2 * step_direction]), fit.theta - pivot)
-    metric = jnp.where(separated, jnp.eye(2), fit.curvature)
+    toward = jnp.where(separated, jnp.stack([0.0, 2 * step_direction]), (fit.theta - pivot)[:2])
+    metric = jnp.where(separated, jnp.eye(2), eliminated(fit.curvature, 2))
     # Whitened, the region is nearly a circle, which gives good starts and a natural tolerance.
     pulled = jnp.sum(metric * toward, axis=1)
     distance = jnp.sqrt(jnp.sum(toward * pulled))
@@ -60,10 +72,14 @@ def profile_limits(line: Line, fit: LineFit, z_p: Array, cutoff: Array) -> Limit
     across = jnp.stack([-pulled[1], pulled[0]]) / (distance * jnp.sqrt(determinant))
     first_angle = jnp.arcsin(jnp.minimum(jnp.sqrt(cutoff) / distance, 0.9))
     first_length = distance * jnp.cos(first_angle)
-    # A heavy-tailed link can have several maxima along one line, while the data are few.
-    one_maximum = line.link.log_concave or line.rows.capacity > SAMPLE_ROWS
-    stretches = jnp.array([1.0] if one_maximum else [1.0, 0.1, 10.0, 300.0])
-    bounded = (fit.converged | separated) & (line.value(pivot) < threshold)
+    # A heavy tail or an asymptote can put several maxima on one line, while the data are few.
+    one_maximum = line.has_one_maximum or line.rows.capacity > SAMPLE_ROWS
+    stretches = np.array([1.0] if one_maximum else [1.0, 0.1, 10.0, 300.0])
+    if extras.size:
+        flat = climb(partial(line.expand, to_theta=pivot_at), no_shift).local.value
+    else:
+        flat = line.value(pivot)
+    bounded = (fit.converged | separated) & (flat < threshold)
 
     def tangent(side: Array) -> Array:
         def direction(turn: Array) -> Array:
@@ -71,20 +87,26 @@ def profile_limits(line: Line, fit: LineFit, z_p: Array, cutoff: Array) -> Limit
             return jnp.cos(angle) * forward + side * jnp.sin(angle) * across
 
         def to_theta(x: Array) -> Array:
-            return pivot + (x[1] + first_length) * direction(x[0])
+            return pivot_at(x[2:]) + jnp.pad(
+                (x[1] + first_length) * direction(x[0]), (0, extras.size)
+            )
 
         def excess(turn: Array) -> Slopes:
             length = jnp.maximum(distance * jnp.cos(turn * first_angle), 0.1 * first_length)
-            starts = jnp.stack([jnp.full(stretches.shape, turn), stretches * length - first_length])
+            starts = jnp.column_stack(
+                [jnp.full(stretches.shape, turn), stretches * length - first_length]
+            )
+            # An asymptote on its boundary is stationary there, and has to be nudged off it.
+            starts = jnp.pad(starts, ((0, 0), (0, extras.size)), constant_values=_NUDGE)
             expand = partial(line.expand, to_theta=to_theta)
-            inner = best_climb(expand, starts.T, _INNER_TOLERANCE, _MAX_ITERATIONS, held=1)
+            inner = best_climb(expand, starts, _INNER_TOLERANCE, _MAX_ITERATIONS, held=1)
             local, rest = inner.local, jnp.where(inner.converged, inner.x - inner.at, 0)
             # Past the pivot the search would find the far side of the region again.
             behind = inner.x[1] + first_length < 0
             return Slopes(
                 jnp.where(behind, -jnp.inf, local.extrapolate(rest) - threshold),
-                local.gradient[0] + local.hessian[0, 1] * rest[1],
-                local.hessian[0, 0] - local.hessian[0, 1] ** 2 / local.hessian[1, 1],
+                local.gradient[0] + jnp.sum(local.hessian[0] * rest),
+                eliminated(local.hessian, 1)[0, 0],
             )
 
         iterations = jnp.where(bounded, _MAX_ITERATIONS, 0)
@@ -99,3 +121,24 @@ def profile_limits(line: Line, fit: LineFit, z_p: Array, cutoff: Array) -> Limit
     wrapped = bounded & (slope * toward[1] <= 0)
     lower, upper = jnp.where(bounded & ~wrapped, limits, sides * jnp.inf)
     return Limits(lower, upper, jnp.where(wrapped.any(), limits[jnp.argmax(wrapped)], jnp.nan))
+
+
+def eliminated(hessian: Any, kept: int) -> Any:
+    """The Hessian in the first `kept` parameters, with the others at their maximum."""
+    while len(hessian) > kept:
+        hessian = hessian[:-1, :-1] - hessian[:-1, -1:] * hessian[-1:, :-1] / hessian[-1, -1]
+    return hessian
+
+
+def peak_through(line: Line, fit: LineFit, position: Array, p: Array) -> Array:
+    """The highest value of the objective among curves that have probability p at a position."""
+    u, extras = line.standardize(position), line.allowing(fit.theta, p)[2:]
+
+    def to_theta(x: Array) -> Array:
+        theta = jnp.concatenate([jnp.zeros(1), x])
+        return theta.at[0].set(line.link.quantile(line.bounded(theta).relative(p)) - x[0] * u)
+
+    slopes = fit.theta[1] * np.array([1.0] if line.has_one_maximum else [1.0, 0.1, 10.0])
+    starts = jnp.column_stack([slopes, jnp.tile(extras, (len(slopes), 1))])
+    search = best_climb(partial(line.expand, to_theta=to_theta), starts)
+    return search.local.value

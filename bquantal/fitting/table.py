@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.internals import create_dataframe_from_blocks
 
+from bquantal.core import checks
 from bquantal.core.checks import Floats
 
 _TEXT = pd.StringDtype(na_value=np.nan)
@@ -24,6 +25,31 @@ def quantile_table(
     table = create_dataframe_from_blocks(blocks, pd.RangeIndex(len(p)), _COLUMNS.view())
     table.attrs["method"] = method
     return table
+
+
+def two_sided_confidence(confidence: float, side: str) -> float:
+    """The confidence of the interval that has the wanted bound as one of its limits."""
+    confidence = checks.probability("confidence", confidence)
+    if checks.one_of("side", side, ["both", "lower", "upper"]) == "both":
+        return confidence
+    checks.require(confidence > 0.5, "confidence", confidence, "a one-sided bound needs over 0.5")
+    return 2 * confidence - 1
+
+
+def keep_side(table: pd.DataFrame, side: str, ends: tuple[float, float]) -> pd.DataFrame:
+    """Open the side that a one-sided bound does not have."""
+    if side != "both":
+        other = "upper" if side == "lower" else "lower"
+        table[other] = np.where(table["estimate"].isna(), np.nan, ends[other == "upper"])
+    return table
+
+
+def level_ends(log: bool) -> tuple[float, float]:
+    return 0.0 if log else -np.inf, np.inf
+
+
+def interval_label(confidence: float, kind: str, side: str = "both") -> str:
+    return f"{100 * confidence:g}% {kind} {'interval' if side == 'both' else f'{side} bound'}"
 
 
 def caveats(
@@ -46,8 +72,8 @@ def format_table(table: pd.DataFrame) -> str:
     with np.errstate(all="ignore"):
         needed = np.log10(np.abs(values[:, 0] / (values[:, 2] - values[:, 1])))
     digits = int(np.clip(np.max(needed, initial=0, where=np.isfinite(needed)) + 4, 4, 15))
-    shown = table if table["note"].any() else table.drop(columns="note")
-    return shown.to_string(index=False, float_format=f"{{:.{digits}g}}".format)
+    shown = table if "note" not in table or table["note"].any() else table.drop(columns="note")
+    return shown.to_string(index=False, float_format=f"{{:.{digits}g}}".format, max_rows=60)
 
 
 class Summarised:
@@ -62,4 +88,4 @@ class Summarised:
 
     def _repr_html_(self) -> str:
         lines, table = self._summary()
-        return f"<p>{'<br>'.join(map(html.escape, lines))}</p>{table.to_html(index=False)}"
+        return f"<p>{'<br>'.join(map(html.escape, lines))}</p>{table.to_html(index=False, max_rows=60)}"

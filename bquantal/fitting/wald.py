@@ -1,22 +1,10 @@
-"""Intervals for L_p from the estimate's covariance: Fieller's and the delta method's."""
+"""Fieller's interval for a ratio of two estimates."""
 
 import math
 
 import numpy as np
 
 from bquantal.core.checks import Floats
-
-
-def standard_error(theta: Floats, covariance: Floats, z_p: float) -> float:
-    """Of the u at which intercept + slope * u = z_p."""
-    gradient = np.array([1, (z_p - theta[0]) / theta[1]]) / theta[1]
-    return math.sqrt(gradient @ covariance @ gradient)
-
-
-def delta_limits(theta: Floats, covariance: Floats, z_p: float, cutoff: float) -> Floats:
-    """Lower limit, upper limit and the end of a second ray, which this method never has."""
-    half_width = math.sqrt(cutoff) * standard_error(theta, covariance, z_p)
-    return (z_p - theta[0]) / theta[1] + np.array([-half_width, half_width, np.nan])
 
 
 def fieller_limits(theta: Floats, covariance: Floats, z_p: float, cutoff: float) -> Floats:

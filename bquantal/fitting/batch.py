@@ -1,0 +1,74 @@
+"""Many small groups, fitted side by side."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bquantal.core.checks import Floats
+from bquantal.core.compiling import compiled
+from bquantal.core.links import Link
+from bquantal.core.rows import Rows
+from bquantal.fitting.line import Line, LineFit, fit_line
+from bquantal.fitting.profile import profile_limits
+
+MAX_ROWS = 48
+_BLOCK = 4
+_BY_GROUP = Rows(0, 0, 0, None, _BLOCK)
+
+
+@compiled
+def _fit(link: Link, rows: Rows, firth: bool) -> LineFit:
+    return jax.vmap(lambda rows: fit_line(link, rows, firth), (_BY_GROUP,))(rows)
+
+
+@compiled
+def _profile(link: Link, rows: Rows, firth: bool, p: Any, found: LineFit, cutoff: Array) -> Array:
+    def one(rows: Rows, found: LineFit, cutoff: Array) -> Array:
+        line, z_p = Line(link, rows, found.centre, found.spread, firth), link.quantile(p)
+        # A group without an estimate would keep the whole chunk searching.
+        wanted = found._replace(peak=jnp.where(found.found, found.peak, -jnp.inf))
+        return jnp.stack([found.position(z_p), *profile_limits(line, wanted, z_p, cutoff)])
+
+    return jax.vmap(one, (_BY_GROUP, 0, 0))(rows, found, cutoff)
+
+
+class Batch:
+    """Rows numbered by `group`, from 0 to `groups` - 1, with levels on the link's axis."""
+
+    def __init__(
+        self, link: Link, firth: bool, columns: Floats, group: np.ndarray, groups: int
+    ) -> None:
+        self._link, self._firth = link, firth
+        self._sizes = np.bincount(group, minlength=groups)
+        order = np.argsort(group, kind="stable")
+        place = np.arange(len(group)) - (self._sizes.cumsum() - self._sizes)[group[order]]
+        self._padded = np.zeros((3, groups, MAX_ROWS))
+        self._padded[:, group[order], place] = columns[:, order]
+        self.found: LineFit = self._by_chunks(lambda rows, _: _fit(link, rows, firth))
+
+    def profile(self, p: float, cutoff: Floats) -> Floats:
+        """For each group: the estimate, both limits and the end of any second ray."""
+
+        def of_chunk(rows: Rows, chosen: np.ndarray) -> Floats:
+            found = jax.tree.map(lambda values: values[chosen], self.found)
+            return _profile(self._link, rows, self._firth, float(p), found, cutoff[chosen])
+
+        return self._by_chunks(of_chunk)
+
+    def _by_chunks(self, function: Callable[[Rows, np.ndarray], Any]) -> Any:
+        groups, size = len(self._sizes), 256 if jax.default_backend() == "cpu" else 16_384
+        parts = []
+        for first in range(0, groups, size):
+            chosen = np.minimum(np.arange(first, first + size), groups - 1)
+            level, responses, trials = self._padded[:, chosen]
+            parts.append(
+                function(
+                    Rows(level, responses, trials, np.int32(self._sizes[chosen].max()), _BLOCK),
+                    chosen,
+                )
+            )
+        return jax.tree.map(lambda *values: np.concatenate(values)[:groups], *parts)

@@ -1,0 +1,152 @@
+"""Floors and ceilings, groups, potency and one-sided bounds."""
+
+import json
+
+import numpy as np
+import oracles
+import pandas as pd
+import pytest
+from scipy import optimize, special, stats
+
+import bquantal as bq
+
+CONTROLS = bq.Data([0, 1, 2, 4, 8, 16], [4, 5, 8, 12, 17, 19], 20)
+CUTOFF = stats.chi2.ppf(0.95, 1)
+# Tobacco budworms and cypermethrin (Venables and Ripley 2002, Modern Applied Statistics with S).
+BUDWORMS = bq.Data(
+    [1, 2, 4, 8, 16, 32] * 2, [1, 4, 9, 13, 18, 20, 0, 2, 6, 10, 12, 16], 20, ["M"] * 6 + ["F"] * 6
+)
+
+
+def numbers(table):
+    return table[["estimate", "lower", "upper"]].to_numpy().squeeze()
+
+
+def highest(objective, start):
+    options = {"xatol": 1e-9, "fatol": 1e-11, "maxiter": 5000}
+    return -optimize.minimize(
+        lambda x: -objective(*x), start, method="Nelder-Mead", options=options
+    ).fun
+
+
+def test_asymptotes_match_r(shared):
+    checked = 0
+    for curve in json.loads((shared / "data/reference.json").read_text())["curves"]:
+        table = pd.read_csv(shared / f"data/{curve['dataset']}.csv")
+        data = bq.read(table[table.group == curve["group"]] if curve["group"] else table)
+        per_unit = np.array([1, np.log(10) if curve["transform"] == "log10" else 1, 1, 1])
+        for entry in curve["asymptote"]:
+            floor, ceiling = (
+                "estimate" if entry[f"{end}_estimated"] else entry[end]
+                for end in ("lower", "upper")
+            )
+            log = curve["transform"] != "none"
+            fit = bq.fit(data, entry["link"], log=log, floor=floor, ceiling=ceiling, dispersion=1)
+            expected = [entry[name] for name in ("intercept", "slope", "lower", "upper")]
+            np.testing.assert_allclose(fit.coefficients * per_unit, expected, rtol=1e-6, atol=1e-9)
+            covariance = fit.covariance * np.outer(per_unit, per_unit)
+            np.testing.assert_allclose(covariance, entry["cov"], rtol=1e-5, atol=1e-10)
+            for name in ("loglik", "deviance", "pearson"):
+                assert getattr(fit, name) == pytest.approx(entry[name], rel=1e-6)
+            for absolute, doses in ((False, entry["ed_relative"]), (True, entry["ed_absolute"])):
+                for dose in doses:
+                    found = fit.quantile(dose["p"], absolute=absolute, interval="delta").estimate[0]
+                    assert found == pytest.approx(dose["level"] or np.nan, rel=1e-6, nan_ok=True)
+                    if dose["level"]:
+                        error = fit.standard_error(dose["p"], absolute=absolute)
+                        assert error == pytest.approx(dose["se"], rel=1e-5)
+            checked += 1
+    assert checked >= 16
+
+
+def test_responding_controls_set_the_floor():
+    fit = bq.fit(CONTROLS, log=True)
+    relative, absolute = fit.quantile(0.5), fit.quantile([0.5, 0.3, 0.1], absolute=True)
+    assert [fit.floor, relative.estimate[0]] == pytest.approx([0.1992, 3.808], abs=5e-4)
+    assert absolute.estimate.tolist() == pytest.approx(
+        [2.912, 1.3694, np.nan], abs=5e-4, nan_ok=True
+    )
+    assert "relative" in relative.note[0]
+    assert absolute.note.tolist()[::2] == ["absolute", "the curve never reaches p"]
+    assert fit.standard_error(0.3, absolute=True, observed=True) == pytest.approx(0.5232, abs=1e-4)
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+def test_profile_limits_with_a_floor(absolute):
+    fit = bq.fit(CONTROLS, log=True)
+    for limit in numbers(fit.quantile(0.6, absolute=absolute))[1:]:
+
+        def loglik(slope, floor, limit=limit):
+            z_p = special.logit((0.6 - floor) / (1 - floor) if absolute else 0.6)
+            dosed = special.expit(z_p + slope * np.log(CONTROLS.level[1:] / limit))
+            return stats.binom.logpmf(
+                CONTROLS.responses, 20, floor + (1 - floor) * np.r_[0, dosed]
+            ).sum()
+
+        assert 2 * (fit.loglik - highest(loglik, [2, 0.2])) == pytest.approx(CUTOFF, abs=1e-5)
+
+
+def test_the_global_maximum_with_a_floor(shared):
+    fit = bq.fit(bq.read(shared / "data/selenium.csv"), log=True)["type2"]
+    assert [fit.location, fit.loglik] == pytest.approx([391.3, -25.547], rel=2e-4)
+
+
+def test_one_sided_bounds():
+    fit = bq.fit(BUDWORMS, log=True)["M"]
+    both = numbers(fit.quantile(0.99, 0.9))
+    assert numbers(fit.quantile(0.99, side="upper")) == pytest.approx([both[0], 0, both[2]])
+    assert numbers(fit.quantile(0.99, side="lower")) == pytest.approx([*both[:2], np.inf])
+    assert numbers(fit.probability(both[2], side="lower"))[1:] == pytest.approx([0.99, 1])
+
+
+def test_probability_limits_with_a_floor_invert_those_of_the_level():
+    fit = bq.fit(CONTROLS, log=True)
+    lower = fit.quantile(0.6, absolute=True).lower[0]
+    assert fit.probability(lower).upper[0] == pytest.approx(0.6, abs=1e-6)
+
+
+def test_groups_match_their_single_fits_and_failures_keep_their_rows():
+    random = np.random.default_rng(0)
+    sizes = np.r_[random.integers(1, 12, 300), 60]
+    group = random.permutation(np.repeat([f"g{i}" for i in range(len(sizes))], sizes))
+    level, trials = random.normal(0, 2, len(group)), random.integers(3, 12, len(group))
+    responses = random.binomial(trials, special.expit(random.normal(2 * level, 1.5)))
+    fits = bq.fit(bq.Data(level, responses, trials, group))
+    table = fits.quantile([0.5, 0.9]).set_index("group")
+    assert (fits.table.dispersion > 1).sum() > 10
+    failed = 0
+    for name in fits:
+        rows = table.loc[name]
+        if rows.estimate.isna().all():
+            failed += 1
+            assert rows.note.str.contains("no fit").all()
+            with pytest.raises(bq.BquantalError, match=name):
+                fits[name]
+        else:
+            single = fits[name].quantile([0.5, 0.9])
+            np.testing.assert_allclose(numbers(rows), numbers(single), rtol=1e-5)
+            assert rows.note.tolist() == single.note.tolist()
+            assert fits.loglik[name] == pytest.approx(fits[name].loglik)
+    assert 10 < failed < 150
+    np.testing.assert_allclose(
+        fits.predict([0, 1])[fits.groups.index("g300")], fits["g300"].predict([0, 1])
+    )
+
+
+def test_parallel_slopes_and_potency_match_the_published_glm():
+    fits = bq.fit(BUDWORMS, log=True)
+    # Residual deviances there: 6.7571 with one slope, 4.9937 with two.
+    assert fits.parallel_test()[:3] == pytest.approx([1.7633, 1, 0.1842], abs=2e-4)
+    male, dose = np.repeat([1.0, 0], 6), np.log(BUDWORMS.level)
+    x = np.column_stack([np.ones(12), male, dose])
+    best = optimize.minimize(
+        lambda b: -oracles.loglik("logit", x @ b, BUDWORMS.responses, 20), [0, 0, 1], tol=1e-12
+    ).x
+    covariance = np.linalg.inv(x.T * (20 * stats.logistic.pdf(x @ best)) @ x)
+    estimate, *limits = np.log(numbers(fits.potency("F")))
+    assert estimate == pytest.approx(best[1] / best[2], rel=1e-5)
+    for limit in limits:
+        contrast = np.array([0, 1, -limit])
+        assert (contrast @ best) ** 2 / (contrast @ covariance @ contrast) == pytest.approx(
+            CUTOFF, rel=1e-4
+        )
