@@ -1,0 +1,101 @@
+"""`bq.read`: quantal data from files as people save them."""
+
+import csv
+import re
+from functools import reduce
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bquantal.core import checks
+from bquantal.core.data import Data
+from bquantal.core.errors import InputError
+from bquantal.lab.journal import FORMAT, Journal
+from bquantal.lab.reading import cells, columns, sheets
+from bquantal.lab.record import Record
+
+
+def read(
+    source: str | PathLike[str] | pd.DataFrame,
+    *,
+    level: Any = None,
+    responses: Any = None,
+    trials: Any = None,
+    group: Any = None,
+    responded: Any = None,
+    decimal: str | None = None,
+    sheet: str | int | None = None,
+) -> Data:
+    """Read a CSV or TSV file, a workbook, a journal or a DataFrame.
+
+    Rows hold counts, or one specimen each. Where the meaning is open, the error says what to pass.
+
+    Args:
+        level, responses, trials, group: Column names, where the usual ones are not used.
+            `trials=False` or `group=False` ignores such a column.
+        responded: The word that marks a response, in a column of two words such as pass and fail.
+        decimal: "." or ",", where the numbers could be read either way.
+        sheet: The sheet of a workbook.
+    """
+    given = {"level": level, "responses": responses, "trials": trials, "group": group}
+    if decimal is not None:
+        checks.one_of("decimal", decimal, ".,")
+    if isinstance(source, pd.DataFrame):
+        return _data(sheets.of_frame(source), given, responded, decimal)
+    path = Path(source).expanduser()
+    is_workbook = path.suffix.lower() in sheets.WORKBOOKS
+    try:
+        size, limit = path.stat().st_size, sheets.MAX_WORKBOOK_BYTES if is_workbook else sheets.MAX_TEXT_BYTES
+        checks.require(size <= limit, "The size in bytes", size, f"the limit is {limit:,}")
+        if is_workbook:
+            return _data(sheets.of_workbook(path, given, sheet), given, responded, decimal)
+        content = path.read_bytes()
+        if path.suffix == ".jsonl" or FORMAT.encode() in content[:60]:
+            runs = reduce(Record.after, Journal(path).read(), Record()).runs
+            return Data([run.level for run in runs], [run.response for run in runs])
+        return _data(sheets.of_text(content, given), given, responded, decimal)
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror}.") from error
+    except (InputError, csv.Error, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
+        raise InputError(f"{source}: {str(error).strip()}") from None
+
+
+def _data(sheet: sheets.Sheet, given: dict[str, Any], responded: Any, decimal: str | None) -> Data:
+    found = {
+        role: _stripped(sheet.cells[index]).rename(sheet.header[index])
+        for role, index in columns.assign(sheet.header, given).items()
+    }
+    if sheet.cells.empty:
+        raise InputError("There are no rows of data under the header.")
+    group = found.pop("group", None)
+    if group is not None and (empty := group.isna() | group.isin([""])).any():
+        raise cells.refusal(group, empty, "every row needs its group, or pass group=False")
+    decimal = decimal or cells.decimal_mark(list(found.values()), sheet.separator)
+    level = cells.numbers(found["level"], decimal)
+    responses, worded = cells.outcomes(found["responses"], decimal, responded)
+    trials: Any = 1
+    if "trials" in found:
+        trials = cells.numbers(found["trials"], decimal)
+        counts_rows = len(trials) > 2 and responses.max() <= 1 and (np.diff(trials) == 1).all()
+        if (worded and (trials != 1).any()) or (counts_rows and given["trials"] is None):
+            raise InputError(
+                f"{found['responses'].name!r} has one result a row, so {found['trials'].name!r} does "
+                "not look like the number tested. Pass trials=False if each row is one specimen."
+            )
+    elif "misses" in found:
+        trials = responses + cells.outcomes(found["misses"], decimal, None)[0]
+    try:
+        return Data(level, responses, trials, group)
+    except InputError as error:
+        index = sheet.cells.index
+        message = re.sub(r"row (\d+)", lambda m: f"{index.name} {index[int(m[1]) - 1]}", str(error))
+        raise InputError(message) from None
+
+
+def _stripped(column: pd.Series) -> pd.Series:
+    if cells.is_numeric(column):
+        return column
+    return pd.Series([x.strip() if isinstance(x, str) else x for x in column.tolist()], column.index, object)
