@@ -13,7 +13,7 @@ each_link = pytest.mark.parametrize("name", LINKS)
 
 @each_link
 def test_tails_and_hazards_match_scipy(name, x64):
-    link, exact = bq.link(name), LINKS[name]
+    link, exact = bq.as_link(name), LINKS[name]
     np.testing.assert_allclose(link.log_cdf(Z), exact.logcdf(Z), rtol=1e-12, atol=1e-300)
     np.testing.assert_allclose(link.log_sf(Z), exact.logsf(Z), rtol=1e-12, atol=1e-300)
     np.testing.assert_allclose(link.cdf(Z), exact.cdf(Z), rtol=1e-11, atol=1e-290)
@@ -27,7 +27,7 @@ def test_tails_and_hazards_match_scipy(name, x64):
 def test_higher_derivatives_match_differences(name, tail, x64):
     z, function = (
         np.array([-40, -26, -7, -3, -0.4, 0, 1, 6, 24, 40.0]),
-        getattr(bq.link(name), tail),
+        getattr(bq.as_link(name), tail),
     )
     for _ in range(3):
         slope = jax.grad(function)
@@ -39,7 +39,7 @@ def test_higher_derivatives_match_differences(name, tail, x64):
 @each_link
 def test_float32_stays_finite_and_close(name):
     z = np.array([-1e4, -100, -38, -8, -1, 0, 3, 8, 38, 1e4], np.float32)
-    curvature = jax.vmap(jax.grad(jax.grad(bq.link(name).log_cdf)))
+    curvature = jax.vmap(jax.grad(jax.grad(bq.as_link(name).log_cdf)))
     with jax.enable_x64(True):
         exact = np.asarray(curvature(z.astype(float)))
     np.testing.assert_allclose(curvature(z), exact, rtol=2e-3, atol=1e-6)
@@ -47,7 +47,7 @@ def test_float32_stays_finite_and_close(name):
 
 def test_probit_far_tail(x64):
     z = -np.geomspace(20, 1e8, 30)
-    np.testing.assert_allclose(bq.link("probit").log_cdf(z), special.log_ndtr(z), rtol=1e-13)
+    np.testing.assert_allclose(bq.as_link("probit").log_cdf(z), special.log_ndtr(z), rtol=1e-13)
 
 
 @each_link

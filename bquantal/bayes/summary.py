@@ -5,9 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bquantal.core import checks
 from bquantal.core.errors import InputError
-from bquantal.fitting.table import Summarised, caveats, quantile_table
+from bquantal.fitting.table import (
+    Summarised,
+    caveats,
+    interval_label,
+    keep_side,
+    level_ends,
+    quantile_table,
+    two_sided_confidence,
+)
 
 
 class PosteriorSummary(Summarised):
@@ -21,11 +28,11 @@ class PosteriorSummary(Summarised):
         return [self.heading, *sentences, f"L_p by {self.table.attrs['method']}:"], self.table
 
 
-def summary(result: Any, confidence: float = 0.95) -> PosteriorSummary:
+def summary(result: Any, confidence: float = 0.95, *, side: str = "both") -> PosteriorSummary:
     """Summarise what `bq.posterior` returned, or the same loaded from a file."""
     if not hasattr(result, "posterior") or "method" not in result.posterior.attrs:
         raise InputError("summary takes a result of bq.posterior.")
-    half = checks.probability("confidence", confidence) / 2
+    half = two_sided_confidence(confidence, side) / 2
     levels, attrs = result.posterior["L_p"], result.posterior.attrs
     draws = levels.values.reshape(levels.sizes["chain"] * levels.sizes["draw"], -1)
     estimate, lower, upper = pd.DataFrame(draws).quantile([0.5, 0.5 - half, 0.5 + half]).to_numpy()
@@ -37,8 +44,12 @@ def summary(result: Any, confidence: float = 0.95) -> PosteriorSummary:
         tested = level[(index == row // len(p)) & ((level > 0) | (not attrs["log"]))]
         span = tested.min(initial=np.inf), tested.max(initial=-np.inf)
         notes.append("; ".join(caveats(value, span, False, np.nan)))
-    method = f"the posterior median, {100 * confidence:g}% credible interval"
+    method = f"the posterior median, {interval_label(confidence, 'credible', side)}"
     table = quantile_table(np.resize(p, len(estimate)), estimate, lower, upper, notes, method)
     if grouped:
         table.insert(0, "group", np.repeat(levels["group"].values, len(p)))
-    return PosteriorSummary(attrs["method"], attrs["notes"].splitlines(), table)
+    return PosteriorSummary(
+        attrs["method"],
+        attrs["notes"].splitlines(),
+        keep_side(table, side, level_ends(attrs["log"])),
+    )

@@ -241,10 +241,14 @@ class GroupedFit(Summarised):
             )
         return parallel.CommonSlope([self[name] for name in self], self._method.dispersion)
 
-    def _summary(self) -> tuple[list[str], pd.DataFrame]:
-        table, failed = self.quantile(0.5), np.count_nonzero(self._failures != "")
+    def describe(self) -> list[str]:
+        failed = np.count_nonzero(self._failures != "")
         heading = (
             f"{self.link.name.capitalize()} fits in {'ln(level)' if self.log else 'level'}, one for "
             f"each of {len(self):,} groups{f'; {failed:,} failed' if failed else ''}"
         )
-        return [heading, f"L_p by {table.attrs['method']}:"], table
+        return [heading]
+
+    def _summary(self) -> tuple[list[str], pd.DataFrame]:
+        table = self.quantile(0.5)
+        return [*self.describe(), f"L_p by {table.attrs['method']}:"], table

@@ -66,14 +66,14 @@ def caveats(
     return notes
 
 
-def format_table(table: pd.DataFrame) -> str:
+def format_table(table: pd.DataFrame, max_rows: int | None = 60) -> str:
     """Show enough digits to tell the limits apart, wherever the origin lies."""
     values = table[["estimate", "lower", "upper"]].to_numpy()
     with np.errstate(all="ignore"):
         needed = np.log10(np.abs(values[:, 0] / (values[:, 2] - values[:, 1])))
     digits = int(np.clip(np.max(needed, initial=0, where=np.isfinite(needed)) + 4, 4, 15))
     shown = table if "note" not in table or table["note"].any() else table.drop(columns="note")
-    return shown.to_string(index=False, float_format=f"{{:.{digits}g}}".format, max_rows=60)
+    return shown.to_string(index=False, float_format=f"{{:.{digits}g}}".format, max_rows=max_rows)
 
 
 class Summarised:
@@ -81,6 +81,10 @@ class Summarised:
 
     def _summary(self) -> tuple[list[str], pd.DataFrame]:
         raise NotImplementedError
+
+    def describe(self) -> list[str]:
+        """The summary's sentences, without its table and that table's caption."""
+        return self._summary()[0][:-1]
 
     def __repr__(self) -> str:
         lines, table = self._summary()

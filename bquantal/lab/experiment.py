@@ -69,7 +69,7 @@ class Experiment(Summarised):
     def open(
         cls, path: str | PathLike[str], *, design: Any = None, link: Any = None, prior: Any = None
     ) -> "Experiment":
-        """Go on with a journal. Pass again any design, link or prior that was written as code."""
+        """Go on with a journal. Pass again any design, link or prior written as code."""
         journal = Journal(path)
         events = journal.read()
         start, code = events[0], {"design": design, "link": link, "prior": prior}
@@ -183,7 +183,7 @@ class Experiment(Summarised):
 
     @property
     def done(self) -> bool:
-        """Whether the stopping rule is met. It is advice: the test takes further runs all the same."""
+        """Whether the stopping rule is met. The test takes further runs all the same."""
         return self.stop is not None and report.stops(self.stop, self._estimator, self._driver)
 
     def estimate(
@@ -192,6 +192,7 @@ class Experiment(Summarised):
         *,
         p: Any = None,
         estimator: str | None = None,
+        side: str = "both",
         requirement: float | None = None,
     ) -> pd.DataFrame:
         """L_p with its interval, in the same table as `Fit.quantile`.
@@ -202,11 +203,11 @@ class Experiment(Summarised):
         if requirement is None and self.stop is not None:
             requirement = self.stop.requirement
         return report.estimate_table(
-            self._driver, estimator or self._estimator, confidence, p, requirement
+            self._driver, estimator or self._estimator, confidence, p, requirement, side
         )
 
     def history(self, confidence: float = 0.95) -> pd.DataFrame:
-        """Each run, with its time and note, and the estimate and interval as they stood after it."""
+        """Each run, with its time and note, and the estimate and interval after it."""
         runs = self._record.runs
         table = pd.DataFrame(
             runs, columns=Run._fields, index=pd.RangeIndex(1, len(runs) + 1, name="run")
@@ -215,6 +216,10 @@ class Experiment(Summarised):
             self._driver, self._estimator, confidence
         )
         return table
+
+    def remarks(self) -> list[str]:
+        """What an operator should know now: that the test may stop, or is stuck at a limit."""
+        return ["the stopping rule is met"] * self.done + report.stuck_at_limit(self._driver)
 
     def _summary(self) -> tuple[list[str], pd.DataFrame]:
         table = self.estimate()

@@ -15,7 +15,14 @@ from bquantal.core.rows import Rows
 from bquantal.designs.apparatus import Apparatus
 from bquantal.designs.estimators import ESTIMATORS, Estimate, Estimator, design_density, targets
 from bquantal.designs.stopping import Stop, Watch
-from bquantal.fitting.table import caveats, quantile_table
+from bquantal.fitting.table import (
+    caveats,
+    interval_label,
+    keep_side,
+    level_ends,
+    quantile_table,
+    two_sided_confidence,
+)
 from bquantal.lab.driver import Driver
 
 _STUCK_RUNS = 3
@@ -55,7 +62,12 @@ def running_estimates(driver: Driver, estimator: str | None, confidence: float) 
 
 
 def estimate_table(
-    driver: Driver, estimator: str | None, confidence: float, p: Any, requirement: float | None
+    driver: Driver,
+    estimator: str | None,
+    confidence: float,
+    p: Any,
+    requirement: float | None,
+    side: str,
 ) -> pd.DataFrame:
     design, state, runs = driver.design, driver.state, _rows(driver)
     data = Data(runs.level[: runs.count], runs.responses[: runs.count])
@@ -65,11 +77,14 @@ def estimate_table(
         name = "mle"
 
     def by(name: str) -> tuple[Estimator, list[Estimate]]:
-        methods = [Estimator.of(design, name, confidence, requirement, p) for p in shares]
+        methods = [
+            Estimator.of(design, name, two_sided_confidence(confidence, side), requirement, p)
+            for p in shares
+        ]
         return methods[0], [_estimate(method, design, state, runs) for method in methods]
 
     method, found = by(name)
-    general = _stuck_at_limit(driver)
+    general = stuck_at_limit(driver)
     if name != "posterior" and np.isnan(found[0].level):
         general.append(f"no estimate by {ESTIMATORS[name]} yet, so this is the posterior's")
         method, found = by("posterior")
@@ -85,16 +100,16 @@ def estimate_table(
         np.array(shares),
         *np.array([row[:3] for row in found]).T,
         notes=["; ".join(row) for row in notes],
-        method=f"{ESTIMATORS[method.name]}, {100 * confidence:g}% {kind} interval",
+        method=f"{ESTIMATORS[method.name]}, {interval_label(confidence, kind, side)}",
     )
     if requirement is not None:
         below = np.array([row.chance_below for row in found])
         table.insert(4, "chance_below", below)
         table.insert(5, "chance_above", 1 - below)
-    return table
+    return keep_side(table, side, level_ends(method.log))
 
 
-def _stuck_at_limit(driver: Driver) -> list[str]:
+def stuck_at_limit(driver: Driver) -> list[str]:
     """The last runs were alike at the end of the apparatus's range, and the design stays there."""
     last = {run[:2] for run in driver.runs[-_STUCK_RUNS:]}
     if len(driver.runs) < _STUCK_RUNS or len(last) > 1 or not hasattr(driver.design, "apparatus"):

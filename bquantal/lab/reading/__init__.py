@@ -48,7 +48,10 @@ def read(
     path = Path(source).expanduser()
     is_workbook = path.suffix.lower() in sheets.WORKBOOKS
     try:
-        size, limit = path.stat().st_size, sheets.MAX_WORKBOOK_BYTES if is_workbook else sheets.MAX_TEXT_BYTES
+        size, limit = (
+            path.stat().st_size,
+            sheets.MAX_WORKBOOK_BYTES if is_workbook else sheets.MAX_TEXT_BYTES,
+        )
         checks.require(size <= limit, "The size in bytes", size, f"the limit is {limit:,}")
         if is_workbook:
             return _data(sheets.of_workbook(path, given, sheet), given, responded, decimal)
@@ -98,4 +101,6 @@ def _data(sheet: sheets.Sheet, given: dict[str, Any], responded: Any, decimal: s
 def _stripped(column: pd.Series) -> pd.Series:
     if cells.is_numeric(column):
         return column
-    return pd.Series([x.strip() if isinstance(x, str) else x for x in column.tolist()], column.index, object)
+    return pd.Series(
+        [x.strip() if isinstance(x, str) else x for x in column.tolist()], column.index, object
+    )

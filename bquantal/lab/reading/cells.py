@@ -23,8 +23,14 @@ def refusal(column: pd.Series, bad: Any, problem: str) -> InputError:
     """The column's index says where each cell is: its name is "line" or "row"."""
     place = int(np.argmax(bad))
     value = column.iloc[place]
-    shown = "empty" if pd.isna(value) or value == "" else repr(value.item() if isinstance(value, np.generic) else value)
-    return InputError(f"{column.name!r} in {column.index.name} {column.index[place]} is {shown}; {problem}.")
+    shown = (
+        "empty"
+        if pd.isna(value) or value == ""
+        else repr(value.item() if isinstance(value, np.generic) else value)
+    )
+    return InputError(
+        f"{column.name!r} in {column.index.name} {column.index[place]} is {shown}; {problem}."
+    )
 
 
 def decimal_mark(columns: list[pd.Series], separator: str) -> str:
@@ -54,7 +60,13 @@ def numbers(column: pd.Series, decimal: str) -> Floats:
         values = np.array([_number(cell, decimal) for cell in distinct], float)[codes]
     if not (finite := np.isfinite(values)).all():
         is_percentage = "%" in str(column.iloc[int(np.argmin(finite))])
-        raise refusal(column, ~finite, "give counts or plain numbers, not percentages" if is_percentage else "it must be a number")
+        raise refusal(
+            column,
+            ~finite,
+            "give counts or plain numbers, not percentages"
+            if is_percentage
+            else "it must be a number",
+        )
     return values
 
 
@@ -68,10 +80,15 @@ def outcomes(column: pd.Series, decimal: str, responded: Any) -> tuple[Floats, b
     kinds = list(dict.fromkeys(map(plain, distinct)))
     if responded is not None:
         if len(kinds) > 2 or (len(kinds) == 2 and plain(responded) not in kinds):
-            raise InputError(f"responded is {responded!r}, but {column.name!r} holds {list(distinct[:6])}.")
+            raise InputError(
+                f"responded is {responded!r}, but {column.name!r} holds {list(distinct[:6])}."
+            )
         return np.array([plain(cell) == plain(responded) for cell in distinct], float)[codes], True
     worded = np.array([np.isnan(_number(cell, decimal)) for cell in distinct], bool)
-    values = [answer(cell) if word else _number(cell, decimal) for cell, word in zip(distinct, worded, strict=True)]
+    values = [
+        answer(cell) if word else _number(cell, decimal)
+        for cell, word in zip(distinct, worded, strict=True)
+    ]
     unknown = np.array([value is None for value in values], bool)
     if unknown.any() and worded.all() and len(kinds) <= 2 and "%" not in str(distinct[0]):
         raise InputError(
@@ -79,13 +96,19 @@ def outcomes(column: pd.Series, decimal: str, responded: Any) -> tuple[Floats, b
             f"responded={distinct[-1]!r}."
         )
     if unknown.any():
-        raise refusal(column, unknown[codes], "it must be a count, or 0/1, yes/no, true/false or go/no-go, and not a percentage")
+        raise refusal(
+            column,
+            unknown[codes],
+            "it must be a count, or 0/1, yes/no, true/false or go/no-go, and not a percentage",
+        )
     return np.array(values, float)[codes], bool(worded.any())
 
 
 def _number(cell: Any, decimal: str) -> float:
     try:
-        if isinstance(cell, str) and not (decimal == "." and cell.isascii() and cell.replace(".", "").isdigit()):
+        if isinstance(cell, str) and not (
+            decimal == "." and cell.isascii() and cell.replace(".", "").isdigit()
+        ):
             text = unicodedata.normalize("NFKC", cell).translate(_SIGNS).replace("_", "?")
             whole, mark, fraction = text.partition(decimal)
             marks = "[ ',]" if decimal == "." else "[ '.]"

@@ -39,7 +39,9 @@ def candidates(header: Sequence[Any], role: str, given: Any = None) -> list[int]
         exact = [i for i, name in enumerate(header) if name == given]
         return exact or [i for i, name in enumerate(header) if _plain(name) == _plain(given)]
     usable = {
-        i: words(name) for i, name in enumerate(header) if role in ("level", "group") or not is_share(name)
+        i: words(name)
+        for i, name in enumerate(header)
+        if role in ("level", "group") or not is_share(name)
     }
     whole = [i for i, parts in usable.items() if len(parts) == 1 and parts[0] in NAMES[role]]
     if whole:
@@ -47,7 +49,11 @@ def candidates(header: Sequence[Any], role: str, given: Any = None) -> list[int]
     others = set().union(*(names for other, names in NAMES.items() if other != role)) - _WEAK
     negations = {"not", "non", "un"} if role == "responses" else set()
     own = NAMES[role] - _WEAK | ({"total", "size"} if role == "trials" else set())
-    return [i for i, parts in usable.items() if own & set(parts) and not (others | negations) & set(parts)]
+    return [
+        i
+        for i, parts in usable.items()
+        if own & set(parts) and not (others | negations) & set(parts)
+    ]
 
 
 def is_header(cells: Sequence[Any], given: Mapping[str, Any]) -> bool:
@@ -65,7 +71,11 @@ def assign(header: Sequence[Any], given: Mapping[str, Any]) -> dict[str, int]:
             continue
         # If the user counts survivors as the response, the dead are the misses.
         reversed_ = role == "misses" and chosen["responses"] in candidates(header, "misses")
-        found = [i for i in candidates(header, "responses" if reversed_ else role, name) if i not in chosen.values()]
+        found = [
+            i
+            for i in candidates(header, "responses" if reversed_ else role, name)
+            if i not in chosen.values()
+        ]
         if len(found) > 1:
             option = "trials" if role == "misses" else role
             raise InputError(
@@ -78,18 +88,26 @@ def assign(header: Sequence[Any], given: Mapping[str, Any]) -> dict[str, int]:
         elif role in ("level", "responses"):
             shares = [name for name in shown if is_share(name)] if role == "responses" else []
             hint = f" {shares[0]!r} holds shares, but counts are needed." if shares else ""
-            raise InputError(f"Found no column for the {role} among {shown}.{hint} Name it with {role}=.")
+            raise InputError(
+                f"Found no column for the {role} among {shown}.{hint} Name it with {role}=."
+            )
     _require_clear_meaning(header, given, chosen)
     return chosen
 
 
-def _require_clear_meaning(header: Sequence[Any], given: Mapping[str, Any], chosen: dict[str, int]) -> None:
+def _require_clear_meaning(
+    header: Sequence[Any], given: Mapping[str, Any], chosen: dict[str, int]
+) -> None:
     responses = header[chosen["responses"]]
     if is_share(responses):
-        raise InputError(f"{responses!r} holds shares or percentages. Give counts of responses and of trials.")
+        raise InputError(
+            f"{responses!r} holds shares or percentages. Give counts of responses and of trials."
+        )
     passes = [name for name in header if {"pass", "passed", "passes"} & set(words(name))]
     if given["responses"] is None and passes and passes != [responses]:
-        raise InputError(f"Either {passes[0]!r} or {responses!r} could be the response. Choose with responses=.")
+        raise InputError(
+            f"Either {passes[0]!r} or {responses!r} could be the response. Choose with responses=."
+        )
     if given["trials"] is None and not {"trials", "misses"} & set(chosen):
         for i, name in enumerate(header):
             if i not in chosen.values() and len(words(name)) == 1 and words(name)[0] in _FREQUENCY:

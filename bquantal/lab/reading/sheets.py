@@ -62,7 +62,9 @@ def of_text(content: bytes, given: Mapping[str, Any]) -> Sheet:
     )
     sheet = _sheet(header, cells, line + 1, "line")._replace(separator=separator)
     if (extra := (sheet.cells.iloc[:, len(header) :] != "").any(axis=1)).any():
-        raise InputError(f"Line {extra.idxmax()} has more values than the header in line {line} has names.")
+        raise InputError(
+            f"Line {extra.idxmax()} has more values than the header in line {line} has names."
+        )
     return sheet
 
 
@@ -70,22 +72,37 @@ def of_workbook(path: Path, given: Mapping[str, Any], sheet: str | int | None) -
     from python_calamine import CalamineError
 
     try:
-        book = pd.read_excel(path, None if sheet is None else [sheet], header=None, dtype=object, na_filter=False, engine="calamine")
+        book = pd.read_excel(
+            path,
+            None if sheet is None else [sheet],
+            header=None,
+            dtype=object,
+            na_filter=False,
+            engine="calamine",
+        )
     except (CalamineError, ValueError) as error:
         raise InputError(f"Cannot read the workbook: {error}.") from None
     found = {}
     for name, cells in book.items():
-        rows = enumerate(cells.head(_HEADER_WITHIN).map(lambda cell: str(cell).strip()).to_numpy().tolist(), 1)
+        rows = enumerate(
+            cells.head(_HEADER_WITHIN).map(lambda cell: str(cell).strip()).to_numpy().tolist(), 1
+        )
         if header := _header(rows, given):
             found[name] = header
     best = [name for name, header in found.items() if header[2]] or list(found)[:1]
     if len(best) != 1:
-        raise InputError(f"Sheets {best} all hold data. Choose with sheet=." if best else "Found no sheet with a header and data.")
+        raise InputError(
+            f"Sheets {best} all hold data. Choose with sheet=."
+            if best
+            else "Found no sheet with a header and data."
+        )
     line, header_cells, _ = found[best[0]]
     return _sheet(header_cells, book[best[0]].iloc[line:], line + 1, "row")
 
 
-def _header(rows: Iterable[tuple[int, list[str]]], given: Mapping[str, Any]) -> tuple[int, list[str], bool] | None:
+def _header(
+    rows: Iterable[tuple[int, list[str]]], given: Mapping[str, Any]
+) -> tuple[int, list[str], bool] | None:
     """The header's line, its cells, and whether it names a level and a response.
 
     It is the last row that could be one above the first row of data. Any row before it is a title.
@@ -99,7 +116,9 @@ def _header(rows: Iterable[tuple[int, list[str]]], given: Mapping[str, Any]) -> 
                 if numeric and len(filled) > 1:
                     return *known, True
                 break
-        if len(filled) > 1 and not (numeric and numeric[-1] > 0 and not columns.is_header(cells, given)):
+        if len(filled) > 1 and not (
+            numeric and numeric[-1] > 0 and not columns.is_header(cells, given)
+        ):
             above.append((line, cells))
     named = [row for row in above if columns.is_header(row[1], given)]
     if named:
@@ -109,6 +128,8 @@ def _header(rows: Iterable[tuple[int, list[str]]], given: Mapping[str, Any]) -> 
 
 def _sheet(header: list[Any], frame: pd.DataFrame, first: int, unit: str) -> Sheet:
     """Only rows with nothing in them are passed over."""
-    cells = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(pd.RangeIndex(first, first + len(frame), name=unit))
+    cells = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(
+        pd.RangeIndex(first, first + len(frame), name=unit)
+    )
     blank = (cells.isna() | cells.isin([""])).all(axis=1)
     return Sheet(header, cells[~blank] if blank.any() else cells)

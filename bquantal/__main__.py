@@ -1,0 +1,3 @@
+from bquantal.cli import main
+
+main()

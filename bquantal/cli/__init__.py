@@ -1,0 +1,44 @@
+"""The `bquantal` command. Each subcommand imports only what it needs, to start quickly."""
+
+import os
+import sys
+import warnings
+from typing import Any
+
+import click
+import platformdirs
+
+from bquantal import __version__
+from bquantal.cli import analysis, bench, studies
+from bquantal.core.errors import BquantalError
+
+
+@click.group(
+    commands=[analysis.fit, *bench.COMMANDS, studies.compare, studies.plan],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(__version__, prog_name="bquantal")
+def cli() -> None:
+    """Quantal (go/no-go) experiments: which level to try next, and where L_p lies."""
+
+
+def main() -> None:
+    # Global settings, which a library may not touch but a program may. JAX reads them on import.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("bquantal"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    os.environ.setdefault("MPLBACKEND", "agg")
+    warnings.showwarning = _show_warning
+    try:
+        cli(prog_name="bquantal", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+    except click.Abort:
+        sys.exit(130)
+    except click.ClickException as error:
+        sys.exit(f"Error: {' '.join(error.format_message().split())}")
+    except (BquantalError, OSError) as error:
+        sys.exit(f"Error: {' '.join(str(error).split())}")
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    click.echo(f"Warning: {message}", err=True)

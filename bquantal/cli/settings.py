@@ -1,0 +1,62 @@
+"""Options that several commands share, and the designs that they describe."""
+
+from typing import Any
+
+import click
+
+import bquantal as bq
+from bquantal.cli.output import options
+
+LINKS = ["logit", "probit", "cloglog", "cauchit"]
+DESIGNS = {
+    "bayesian": "Bayesian",
+    "repeated-mle": "RepeatedMLE",
+    "adaptive-mle": "AdaptiveMLE",
+    "robbins-monro": "RobbinsMonro",
+    "neyer": "Neyer",
+    "3pod": "ThreePod",
+    "bruceton": "Bruceton",
+    "langlie": "Langlie",
+    "biased-coin": "BiasedCoin",
+    "joseph": "Joseph",
+}
+_SETTINGS = ("p", "location", "scale", "link", "log", "limits", "resolution", "levels")
+
+design_choice = click.Choice(list(DESIGNS), case_sensitive=False)
+link_choice = click.Choice(LINKS, case_sensitive=False)
+confidence_option = click.option("--confidence", type=float, default=0.95)
+curve_options = options(
+    click.option(
+        "--link", type=link_choice, help="[default: logit; probit for the classical designs]"
+    ),
+    click.option("--log", is_flag=True, help="Work in ln(level)."),
+)
+design_options = options(
+    click.option(
+        "--p", "-p", type=float, default=0.5, help="The share of responses whose level is wanted."
+    ),
+    click.option("--location", type=float, help="Your guess of the curve's location."),
+    click.option("--scale", type=float, help="Your guess of its scale; negative if it falls."),
+    curve_options,
+    click.option(
+        "--limits", type=(float, float), help="The lowest and highest level of the apparatus."
+    ),
+    click.option("--resolution", type=float, help="Propose only multiples of this."),
+    click.option(
+        "--available",
+        "levels",
+        type=float,
+        multiple=True,
+        help="A level that can be set; repeat for each.",
+    ),
+)
+
+
+def take_settings(given: dict[str, Any]) -> dict[str, Any]:
+    """Remove the design's settings from a command's options."""
+    settings = {name: given.pop(name) for name in _SETTINGS}
+    return {name: value for name, value in settings.items() if value is not None and value != ()}
+
+
+def build(name: str, settings: dict[str, Any]) -> Any:
+    return getattr(bq.designs, DESIGNS[name])(**settings)

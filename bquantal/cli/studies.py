@@ -1,0 +1,81 @@
+"""`bquantal compare` and `bquantal plan`."""
+
+from typing import Any
+
+import click
+
+import bquantal as bq
+from bquantal.cli import settings
+from bquantal.cli.output import options, output_options, plotted, show
+
+_truth_options = options(
+    click.option("--true-location", type=float, help="[default: the guess]"),
+    click.option("--true-scale", type=float, help="[default: the guess]"),
+    click.option("--true-link", type=settings.link_choice, help="[default: the designs' link]"),
+    click.option("--replications", type=int, default=2000),
+    click.option("--seed", type=int, default=0),
+)
+
+
+def _truth(guess: Any, given: dict[str, Any]) -> Any:
+    stated = {name: given.pop(f"true_{name}") for name in ("link", "location", "scale")}
+    return bq.Curve(
+        *(getattr(guess, name) if value is None else value for name, value in stated.items()),
+        guess.log,
+    )
+
+
+@click.command()
+@click.option(
+    "--design",
+    "names",
+    type=settings.design_choice,
+    multiple=True,
+    default=["bayesian", "3pod", "neyer", "repeated-mle"],
+    help="Repeat for each.",
+)
+@settings.design_options
+@click.option("--runs", type=int, default=40)
+@click.option("--confidence", type=float, help="Also give the coverage and width of intervals.")
+@_truth_options
+@output_options
+def compare(
+    names: tuple[str, ...],
+    runs: int,
+    confidence: float | None,
+    replications: int,
+    seed: int,
+    **rest: Any,
+) -> None:
+    """Simulate several designs on the same specimens."""
+    shared = {"link": "probit"} | settings.take_settings(rest)
+    designs = {name: settings.build(name, shared) for name in names}
+    truth = _truth(designs[names[0]].guess, rest)
+    label = f"{truth.link.name}({truth.location:g}, {truth.scale:g})"
+    study = bq.compare(designs, {label: truth}, runs, replications, seed, confidence=confidence)
+    show(repr(study).splitlines()[:1], study.table, plotted(study), text=repr(study), **rest)
+
+
+@click.command()
+@click.option("--design", "name", type=settings.design_choice, default="bayesian")
+@settings.design_options
+@click.option(
+    "--half-width", type=float, required=True, help="Half the width of the interval wanted."
+)
+@click.option("--assurance", type=float, default=0.8, help="The chance that a test is to reach it.")
+@settings.confidence_option
+@_truth_options
+@output_options
+def plan(name: str, half_width: float, **rest: Any) -> None:
+    """Find how many runs a stated precision takes."""
+    design = settings.build(name, settings.take_settings(rest))
+    asked = {name: rest.pop(name) for name in ("assurance", "confidence", "replications", "seed")}
+    found = bq.plan(design, _truth(design.guess, rest), half_width, **asked)
+    show(
+        repr(found).splitlines(),
+        found.table.reset_index(),
+        plotted(found),
+        text=repr(found),
+        runs=found.runs,
+        **rest,
+    )

@@ -1,0 +1,55 @@
+"""`bq.plot`. matplotlib is imported on first use."""
+
+from typing import Any
+
+from bquantal.bayes.conversions import Prior
+from bquantal.core.curves import Curve
+from bquantal.core.data import Counts
+from bquantal.core.errors import InputError
+from bquantal.fitting.flexible import FlexibleFit
+from bquantal.fitting.grouped import GroupedFit
+from bquantal.fitting.result import Fit
+from bquantal.lab.experiment import Experiment
+from bquantal.plots import curves, sequences
+from bquantal.studies.compare import Study
+from bquantal.studies.plan import Plan
+from bquantal.studies.simulate import Simulation
+
+_PLOTS: dict[type, Any] = {
+    Fit: curves.fit,
+    GroupedFit: curves.grouped_fit,
+    FlexibleFit: curves.flexible_fit,
+    Prior: curves.prior,
+    Curve: curves.curve,
+    Counts: curves.data,
+    Experiment: sequences.history,
+    Simulation: sequences.simulation,
+    Study: sequences.study,
+    Plan: sequences.plan,
+}
+
+
+def plot(result: Any, ax: Any = None, **options: Any) -> Any:
+    """Draw any result, or data, a curve or a prior, and return the matplotlib axes.
+
+    Fits take `p` and `confidence`; posteriors and experiments, `confidence`; a study, the labels
+    to choose its rows by, such as `truth="probit"`.
+    """
+    draw = next((draw for kind, draw in _PLOTS.items() if isinstance(result, kind)), None)
+    if draw is None and hasattr(result, "posterior") and "L_p" in result.posterior:
+        draw = curves.posterior
+    if draw is None:
+        raise InputError(f"Cannot plot a {type(result).__name__}.")
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(7, 4.2), layout="constrained")[1]
+    draw(ax, result, **options)
+    ax.spines[["top", "right"]].set_visible(False)
+    if labelled := [artist for artist in ax.get_children() if getattr(artist, "legend_text", None)]:
+        legend = ax.legend(
+            labelled, [artist.legend_text for artist in labelled], frameon=False, fontsize="small"
+        )
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+    return ax
