@@ -41,3 +41,18 @@ def profile(link, level, responses, trials, p, candidate):
     offset, z_p = np.asarray(level) - candidate, LINKS[link].ppf(p)
     slopes = np.sinh(np.linspace(-16, 16, 6001)) / (100 * np.ptp(level))
     return grid_maximum(lambda b: loglik(link, z_p + b * offset, responses, trials), slopes)[1]
+
+
+def posterior_levels(link, data, log_prior, p, locations, scales):
+    """L_p at each node of a dense grid, sorted, with the posterior's distribution function."""
+    location, scale = (grid.ravel() for grid in np.meshgrid(locations, scales))
+    z = (data.level - location[:, None]) / scale[:, None]
+    log_mass = loglik(link, z, data.responses, data.trials) + log_prior(location, abs(scale))
+    mass = np.exp(log_mass - log_mass.max()) * np.abs(np.outer(np.gradient(scales), np.gradient(locations))).ravel()
+    levels = location + LINKS[link].ppf(p) * scale
+    order = np.argsort(levels)
+    return levels[order], (mass[order].cumsum() - mass[order] / 2) / mass.sum()
+
+
+def normal_prior(location, scale):
+    return stats.norm.logpdf(location, 10, 2) + stats.lognorm.logpdf(scale, 0.5)

@@ -14,6 +14,7 @@ from numpyro.distributions import constraints
 
 from bquantal.bayes.fake_prior import FakePrior
 from bquantal.bayes.numpyro_prior import Sites, student_site
+from bquantal.bayes.quadrature import ASYMPTOTE_PRIOR
 from bquantal.bayes.student import StudentPrior
 from bquantal.core.asymptotes import ESTIMATE
 from bquantal.core.checks import Floats
@@ -24,7 +25,7 @@ from bquantal.core.links import Link
 from bquantal.core.rows import Rows
 
 # Beta priors for the parameters that a user's prior need not mention.
-NUISANCE_PRIORS = {"floor": (1.0, 5.0), "ceiling": (5.0, 1.0), "correlation": (1.0, 5.0)}
+NUISANCE_PRIORS = {"floor": ASYMPTOTE_PRIOR, "ceiling": ASYMPTOTE_PRIOR[::-1], "correlation": (1.0, 5.0)}
 
 
 class LinkFamily(NamedTuple):

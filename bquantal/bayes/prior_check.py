@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -12,6 +13,7 @@ from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
 from bquantal.core.curves import Curve, host_quantiles, to_axis
 from bquantal.core.data import Counts
+from bquantal.core.likelihood import log_terms
 from bquantal.core.links import Link
 from bquantal.core.rows import Rows
 
@@ -20,16 +22,30 @@ BARELY_MOVED = "the data barely move the prior"
 
 _CHECKED_P = np.array([0.1, 0.5, 0.9])
 _TAILS = np.array([0.025, 0.975])
+_CURVES = 200
+# In log-likelihood: half the 95% point of chi-square on two degrees of freedom.
+_BAD_FIT = 3.0
 
 
 @compiled
-def _data_only_limits(link: Link, rows: Rows, z: Any) -> Array:
+def _data_alone(link: Link, rows: Rows, z: Any, locations: Any, scales: Any) -> tuple[Array, Array]:
+    """The limits of each L_p under a weak prior, and how much worse each given curve fits."""
     grid = settled(DATA_DEFAULT, link, rows)
-    return jax.vmap(lambda z_p: grid.quantiles(z_p, jax.numpy.asarray(_TAILS)))(z)
+    best = jnp.unravel_index(jnp.argmax(grid.log_mass), grid.log_mass.shape)
+    locations = jnp.append(locations, grid.location[best])
+    scales = jnp.append(scales, jnp.exp(grid.log_scale[best[0], 0]))
+
+    def fits(block: Rows) -> Array:
+        z = (block.level - locations[:, None]) / scales[:, None]
+        return log_terms(link.log_tails(z), block).sum(axis=1)
+
+    heights = rows.total(fits, jnp.zeros_like(scales))
+    return jax.vmap(lambda z_p: grid.quantiles(z_p, jnp.asarray(_TAILS)))(z), heights[-1] - heights[:-1]
 
 
 def contradicts(data: Counts, frame: Curve, location: Floats, log_scale: Floats) -> bool:
-    """Whether, for L10, L50 or L90, the 95% intervals of the prior and of the data are disjoint.
+    """Whether nearly all prior curves fit badly, and the 95% intervals of the prior and of the data
+    are disjoint for L10, L50 or L90.
 
     `location` and `log_scale` are prior draws in the frame's standard units.
     """
@@ -40,8 +56,12 @@ def contradicts(data: Counts, frame: Curve, location: Floats, log_scale: Floats)
     centre, spread = level_frame(data, frame.log)
     own = Curve(frame.link, centre, np.copysign(spread or frame.scale, frame.scale), frame.log)
     rows = Rows.pack(own.standardize(data.level), data.responses, data.trials)
-    found = frame.standardize(own.level_at(_data_only_limits(frame.link, rows, z)))
-    return bool(np.any((found[:, 0] > expected[:, 1]) | (found[:, 1] < expected[:, 0])))
+    ratio = frame.scale / own.scale
+    curves = own.standardize(frame.location) + ratio * np.resize(location, _CURVES), ratio * np.exp(np.resize(log_scale, _CURVES))
+    limits, shortfall = _data_alone(frame.link, rows, z, *curves)
+    found = frame.standardize(own.level_at(limits))
+    disjoint = (found[:, 0] > expected[:, 1]) | (found[:, 1] < expected[:, 0])
+    return bool(disjoint.any() and np.quantile(shortfall, 0.05) > _BAD_FIT)
 
 
 def barely_moved(

@@ -4,13 +4,14 @@ Everything is in standard units, where the curve rises. Each line of the grid ha
 own range of locations: a fixed grid could not resolve a scale that was guessed far too large.
 """
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
+from scipy.special import betaincinv
 
 from bquantal.core.asymptotes import BoundedLink
 from bquantal.core.checks import Floats
@@ -20,6 +21,8 @@ from bquantal.core.newton import find_root
 from bquantal.core.rows import Rows
 
 SHAPE = (14, 20)
+# The beta distribution of an unknown floor, and of one less an unknown ceiling.
+ASYMPTOTE_PRIOR = (1.0, 5.0)
 _LOG_SCALE_RANGE = 30.0
 # The nodes reach this many spreads from the centre, and crowd toward it.
 _LOCATION_REACH, _SCALE_REACH = 9.0, 5.5
@@ -50,22 +53,27 @@ def _unit_nodes(count: int, reach: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Grid(NamedTuple):
-    """`log_mass` has one line for each scale. Lines follow `centre` and `spread` in location."""
+    """Masses are (layer, line, node): a line for each scale, which follows `centre` and `spread`
+    in location, and a layer for each value that an unknown floor or ceiling may take."""
 
     scale_centre: Array
     scale_spread: Array
     centre: Array
     spread: Array
-    log_mass: Array
+    layers: Array
+
+    @property
+    def log_mass(self) -> Array:
+        return self.layers[0] if len(self.layers) == 1 else jax.nn.logsumexp(self.layers, axis=0)
 
     @property
     def _scale_nodes(self) -> tuple[Array, Array]:
-        nodes, cells = _unit_nodes(self.log_mass.shape[0], _SCALE_REACH)
+        nodes, cells = _unit_nodes(self.layers.shape[1], _SCALE_REACH)
         return self.scale_centre + self.scale_spread * nodes, self.scale_spread * cells
 
     @property
     def _location_nodes(self) -> tuple[Array, Array]:
-        nodes, cells = _unit_nodes(self.log_mass.shape[1], _LOCATION_REACH)
+        nodes, cells = _unit_nodes(self.layers.shape[2], _LOCATION_REACH)
         return self.centre[:, None] + self.spread[:, None] * nodes, self.spread[:, None] * cells
 
     @property
@@ -80,6 +88,15 @@ class Grid(NamedTuple):
     def weights(self) -> Array:
         mass = jnp.exp(self.log_mass - self.log_mass.max())
         return mass / mass.sum()
+
+    def chances(self, link: Link | BoundedLink, u: Array) -> Array:
+        """The probability of a response at each u and node."""
+        if len(self.layers) == 1:
+            return link.cdf(self.z(u))
+        assert isinstance(link, BoundedLink)
+        shares = jax.nn.softmax(self.layers, axis=0)
+        averaged = BoundedLink(link.link, *(jnp.sum(shares * end, axis=0) for end in link.ends))
+        return averaged.cdf(self.z(u))
 
     def z(self, u: ArrayLike) -> Array:
         """The link's argument at each node, with the axes of u first."""
@@ -117,18 +134,18 @@ class Grid(NamedTuple):
 
     def observe(self, link: Link | BoundedLink, rows: Rows) -> "Grid":
         """Bayes' rule for a few rows, on the nodes as they lie."""
-        counts = jax.tree.map(lambda values: jnp.reshape(values, (-1, 1, 1)), rows)
-        terms = log_terms(link.log_tails(self.z(jnp.atleast_1d(rows.level))), counts)
-        return self._replace(log_mass=self.log_mass + sum(terms[1:], terms[0]))
+        counts = jax.tree.map(lambda values: jnp.reshape(values, (-1, 1, 1, 1)), rows)
+        terms = log_terms(link.log_tails(self.z(jnp.reshape(rows.level, (-1, 1)))), counts)
+        return self._replace(layers=self.layers + sum(terms[1:], terms[0]))
 
     def _evaluated(self, prior: Density, link: Link | BoundedLink, rows: Rows) -> "Grid":
         area = jnp.log(self._location_nodes[1] * self._scale_nodes[1][:, None])
-        blank = self._replace(log_mass=jnp.zeros_like(self.log_mass))
+        blank = self._replace(layers=jnp.zeros_like(self.layers))
         log_prior = jnp.maximum(prior.log_density(self.location, self.log_scale), -1e300)
-        log_mass = rows.in_blocks_of(4).total(
-            lambda block: blank.observe(link, block).log_mass, log_prior + area
+        layers = rows.in_blocks_of(4).total(
+            lambda block: blank.observe(link, block).layers, blank.layers + log_prior + area
         )
-        return self._replace(log_mass=log_mass)
+        return self._replace(layers=layers)
 
     def line_moments(self) -> tuple[Array, Array]:
         """The centre and spread of the location at each scale."""
@@ -193,6 +210,20 @@ def _interpolation(new: Array, old: Array) -> Array:
     return -jnp.diff(passed, axis=1, prepend=1.0, append=0.0)
 
 
+def layered(link: Link, floor: Any, ceiling: Any) -> BoundedLink:
+    """The link with equally likely values of each asymptote that is to be estimated."""
+    free = [isinstance(end, str) for end in (floor, ceiling)]
+    if not any(free):
+        return BoundedLink(link, floor, ceiling)
+    count = 4 if all(free) else 10
+    nodes = betaincinv(*ASYMPTOTE_PRIOR, (np.arange(count) + 0.5) / count)
+    shares = iter(x.reshape(-1, 1, 1) for x in np.meshgrid(*[nodes] * sum(free)))
+    low, high = BoundedLink(link, *(None if f else end for f, end in zip(free, (floor, ceiling), strict=True))).ends
+    if free[0]:
+        floor = low = high * next(shares)
+    return BoundedLink(link, floor, 1 - (1 - low) * next(shares) if free[1] else ceiling)
+
+
 def robust_moments(values: Array, weights: Array) -> tuple[Array, Array]:
     """A centre and a mean absolute deviation that heavy tails do not drag far."""
     mean = jnp.sum(weights * values)
@@ -211,6 +242,6 @@ def settled(
 ) -> Grid:
     """The posterior of any data, on a grid that has had time to find it."""
     centre, spread, scale_centre, scale_spread = (jnp.asarray(x, float) for x in prior.extent)
-    lines = jnp.ones(shape[0])
-    grid = Grid(scale_centre, scale_spread, centre * lines, spread * lines, jnp.zeros(shape))
+    lines, count = jnp.ones(shape[0]), link.cdf(0.0).size
+    grid = Grid(scale_centre, scale_spread, centre * lines, spread * lines, jnp.zeros((count, *shape)))
     return grid.refreshed(prior, link, rows, moves)

@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array, lax
 
 from bquantal.bayes.priors import DESIGN_DEFAULT, as_density
-from bquantal.bayes.quadrature import Grid, robust_moments, settled
+from bquantal.bayes.quadrature import Grid, layered, robust_moments, settled
 from bquantal.core import checks
+from bquantal.core.asymptotes import BoundedLink, checked_asymptotes
 from bquantal.core.compiling import is_traced
 from bquantal.core.rows import Rows
 from bquantal.designs.base import Design
@@ -53,17 +54,25 @@ class Bayesian(Design):
         p: One share, several, or "curve" for the whole curve.
         rule: "information" tests the level most correlated with the error of L_p. "median" tests
             at the posterior median of the first L_p, as the repeated MLE does at the mode.
+        floor, ceiling: A number, or "estimate". p is then the share of the way between them.
     """
 
     p: Any = eqx.field(default=0.5, converter=_as_targets, kw_only=True)
     rule: str = eqx.field(default="information", static=True, kw_only=True)
+    floor: Any = eqx.field(default=None, kw_only=True)
+    ceiling: Any = eqx.field(default=None, kw_only=True)
     density: Any = eqx.field(default=None, repr=False, kw_only=True)
 
     default_estimator: ClassVar[str] = "posterior"
 
     def _adopt_prior(self) -> None:
         checks.one_of("rule", self.rule, ["information", "median"])
+        self.floor, self.ceiling = checked_asymptotes(self.floor, self.ceiling)
         self.density = as_density(self.prior, self.guess, DESIGN_DEFAULT)
+
+    @property
+    def _model(self) -> BoundedLink:
+        return layered(self.link, self.floor, self.ceiling)
 
     @property
     def z_p(self) -> Array:
@@ -74,20 +83,20 @@ class Bayesian(Design):
         return self.link.quantile(jnp.atleast_1d(jnp.asarray(self.p)))
 
     def start(self, capacity: int) -> _State:
-        return _State(Rows.history(capacity), settled(self.density, self.link, Rows.history(1), 3))
+        return _State(Rows.history(capacity), settled(self.density, self._model, Rows.history(1), 3))
 
     def learn(self, state: _State, u: Array, response: Array) -> _State:
         runs = state.runs.append(u, response)
-        grid = state.grid.observe(self.link, Rows.single(u, response))
+        grid = state.grid.observe(self._model, Rows.single(u, response))
         # The posterior moves less and less, so the grid follows it less and less often: four
         # times while the number of runs doubles.
         period = 1 << jnp.maximum(29 - lax.clz(runs.count), 0)
         return _State(
-            runs, grid.refreshed(self.density, self.link, runs, runs.count % period == 0, _SLACK)
+            runs, grid.refreshed(self.density, self._model, runs, runs.count % period == 0, _SLACK)
         )
 
     def posterior(self, state: _State) -> Grid:
-        return state.grid.refreshed(self.density, self.link, state.runs, 0)
+        return state.grid.refreshed(self.density, self._model, state.runs, 0)
 
     def aim(self, state: _State) -> Array:
         return state.grid.quantiles(self.z_p, jnp.array([0.5]))[0]
@@ -156,7 +165,7 @@ class Bayesian(Design):
         aims.append(
             (scale_weight * len(aims)) ** 0.5 * direction(grid.log_scale + 0 * weights, 1.0)
         )
-        chance = self.link.cdf(grid.z(self.guess.standardize(levels))).reshape(len(levels), -1)
+        chance = grid.chances(self._model, self.guess.standardize(levels)).reshape(len(levels), -1)
         moments = jnp.stack([weights, *aims]).reshape(len(aims) + 1, -1) @ chance.T
         return chance, moments[0], moments[1:]
 

@@ -43,7 +43,7 @@ class RobbinsMonro(Design):
             checks.require(self.slope != 0, "slope", self.slope, "it cannot be zero")
             if self.scale is None:
                 self.scale = matched_scale(self.link, self.slope, self.p)
-        elif self.scale is None:
+        elif self.scale is None and self.prior is None:
             raise InputError("RobbinsMonro needs your guess of the curve's scale or slope.")
         super().__post_init__()
         if self.slope is not None:

@@ -1,0 +1,114 @@
+import numpy as np
+import numpyro.distributions as dist
+import oracles
+import pytest
+
+import bquantal as bq
+from bquantal.designs import Bayesian
+
+NORMAL = {"location": dist.Normal(10, 2), "scale": dist.LogNormal(0, 0.5)}
+TRUTH = bq.Curve("probit", 10, 1)
+
+
+def design(**settings):
+    return Bayesian(**{"p": 0.9, "location": 10, "scale": 1, "link": "probit", **settings})
+
+
+def run(test, runs, truth=TRUTH):
+    for draw in np.random.default_rng(2).random(runs):
+        test.tell(draw < truth.predict(test.ask()))
+    return test
+
+
+def exact(data, p=0.9):
+    grid = np.linspace(0, 25, 1500), np.geomspace(0.05, 12, 150)
+    return oracles.posterior_levels("probit", data, oracles.normal_prior, p, *grid)
+
+
+@pytest.mark.parametrize("runs", [0, 3, 30])
+def test_quadrature_matches_a_dense_grid(runs):
+    test = run(bq.Experiment(design(prior=NORMAL)), runs)
+    levels, chances = exact(test.data)
+    row = test.estimate(0.9, requirement=11.5).iloc[0]
+    found = np.interp([row.estimate, row.lower, row.upper, 11.5], levels, chances)
+    assert found == pytest.approx([0.5, 0.05, 0.95, row.chance_below], abs=0.006)
+    assert row.chance_above == 1 - row.chance_below
+
+
+def test_the_grid_follows_earlier_data_far_from_the_guess():
+    data = bq.Data([510, 510.5, 511, 511.5], [4, 30, 70, 95], 100)
+    row = bq.Experiment(design(), data=data).estimate().iloc[0]
+    fitted = bq.fit(data, "probit").quantile(0.9).iloc[0]
+    assert [row.estimate, row.lower, row.upper] == pytest.approx([fitted.estimate, fitted.lower, fitted.upper], abs=0.02)
+
+
+def test_the_median_rule_tests_at_the_posterior_median():
+    test = run(bq.Experiment(design(prior=NORMAL, rule="median")), 6)
+    assert np.interp(test.ask(), *exact(test.data)) == pytest.approx(0.5, abs=0.006)
+
+
+@pytest.mark.parametrize(("location", "scale", "most"), [(10, 1, 0.36), (-90, 1, 0.45), (11, 30, 1.3), (11, 1 / 30, 0.55)])
+def test_it_survives_bad_guesses(location, scale, most):
+    summary = bq.simulate(design(location=location, scale=scale), TRUTH, 40, 160, progress=False).summary()
+    assert summary["failure_share"] == 0
+    assert summary["rmse"] < most
+
+
+def test_several_targets_spread_the_runs():
+    def levels(p):
+        test = run(bq.Experiment(design(p=p)), 40)
+        assert len(test.estimate()) == np.size(p)
+        return test.data.level[10:]
+
+    one, both = levels(0.9), levels([0.1, 0.9])
+    assert np.mean(one > 10) > 0.7 > np.mean(both > 10) > 0.3
+
+
+def test_a_batch_spreads_out_and_waits_to_be_told():
+    test = bq.Experiment(design(resolution=0.5))
+    batch = test.ask(4)
+    assert len(set(batch)) > 2
+    assert (batch % 0.5 == 0).all()
+    assert test.ask(4).tolist() == batch.tolist()
+    test.tell(0)
+    assert test.ask() == batch[1]
+    test.tell([1, 1, 0])
+    assert test.data.level.tolist() == batch.tolist()
+
+
+@pytest.mark.parametrize("stop", [bq.Stop(half_width=0.9), bq.Stop(requirement=12.5, chance=0.9)])
+def test_live_and_simulated_tests_stop_at_the_same_run(stop):
+    simulated = bq.simulate(design(), TRUTH, 45, 16, stop=stop, paths=True, progress=False)
+    assert len(set(simulated.runs_used)) > 3
+    index = int(np.argsort(simulated.runs_used)[6])
+    test = bq.Experiment(design(), stop=stop)
+    while not test.done:
+        test.tell(simulated.responses[index, len(test)])
+    row = test.estimate().iloc[0]
+    assert (len(test), row.estimate) == pytest.approx((simulated.runs_used[index], simulated.estimate[index]))
+    assert row.upper - row.lower <= 1.8 if stop.half_width else abs(row.chance_below - 0.5) >= 0.4
+
+
+def test_without_an_mle_a_live_test_gives_the_posterior_and_says_so():
+    test = bq.Experiment(bq.designs.RepeatedMLE(location=10, scale=1), estimator="mle")
+    test.tell([0, 1], [9, 11])
+    table = test.estimate()
+    assert table.estimate[0] == pytest.approx(10, abs=1e-3)
+    assert "posterior" in table.note[0]
+    assert "posterior" in table.attrs["method"]
+
+
+def test_notes_on_the_prior():
+    firm = {"location": dist.Normal(10, 0.05), "scale": dist.LogNormal(0, 0.05)}
+    agreeing = run(bq.Experiment(design(prior=firm)), 8)
+    assert "barely move" in agreeing.estimate().note[0]
+    elsewhere = bq.Experiment(design(prior=firm), data=bq.Data([12, 13, 14], [1, 5, 9], 10))
+    assert "contradict" in elsewhere.estimate().note[0]
+
+
+@pytest.mark.parametrize("floor", [0.5, "estimate"])
+def test_a_floor_is_allowed_for(floor):
+    truth = bq.Curve("probit", 10, 1, floor=0.5 if floor == 0.5 else 0.25)
+    aware = bq.simulate(design(p=0.5, floor=floor), truth, 90, 64, progress=False)
+    assert aware.crossings == pytest.approx([10])
+    assert abs(np.median(aware.error)) < 0.25
