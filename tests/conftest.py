@@ -8,6 +8,8 @@ from hypothesis import settings
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
+os.environ.setdefault("MPLBACKEND", "agg")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -15,6 +17,14 @@ _compiles = []
 jax.monitoring.register_event_duration_secs_listener(
     lambda event, *_, **__: _compiles.append(event) if "jaxpr_to_mlir" in event else None
 )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(tmp_path_factory):
+    """Modules and subprocesses share compiled code, and the user's own cache is left alone."""
+    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("xla")))
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 
 @pytest.fixture(scope="session")

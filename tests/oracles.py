@@ -48,7 +48,10 @@ def posterior_levels(link, data, log_prior, p, locations, scales):
     location, scale = (grid.ravel() for grid in np.meshgrid(locations, scales))
     z = (data.level - location[:, None]) / scale[:, None]
     log_mass = loglik(link, z, data.responses, data.trials) + log_prior(location, abs(scale))
-    mass = np.exp(log_mass - log_mass.max()) * np.abs(np.outer(np.gradient(scales), np.gradient(locations))).ravel()
+    mass = (
+        np.exp(log_mass - log_mass.max())
+        * np.abs(np.outer(np.gradient(scales), np.gradient(locations))).ravel()
+    )
     levels = location + LINKS[link].ppf(p) * scale
     order = np.argsort(levels)
     return levels[order], (mass[order].cumsum() - mass[order] / 2) / mass.sum()

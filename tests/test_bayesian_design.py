@@ -39,7 +39,9 @@ def test_the_grid_follows_earlier_data_far_from_the_guess():
     data = bq.Data([510, 510.5, 511, 511.5], [4, 30, 70, 95], 100)
     row = bq.Experiment(design(), data=data).estimate().iloc[0]
     fitted = bq.fit(data, "probit").quantile(0.9).iloc[0]
-    assert [row.estimate, row.lower, row.upper] == pytest.approx([fitted.estimate, fitted.lower, fitted.upper], abs=0.02)
+    assert [row.estimate, row.lower, row.upper] == pytest.approx(
+        [fitted.estimate, fitted.lower, fitted.upper], abs=0.02
+    )
 
 
 def test_the_median_rule_tests_at_the_posterior_median():
@@ -47,9 +49,14 @@ def test_the_median_rule_tests_at_the_posterior_median():
     assert np.interp(test.ask(), *exact(test.data)) == pytest.approx(0.5, abs=0.006)
 
 
-@pytest.mark.parametrize(("location", "scale", "most"), [(10, 1, 0.36), (-90, 1, 0.45), (11, 30, 1.3), (11, 1 / 30, 0.55)])
+@pytest.mark.parametrize(
+    ("location", "scale", "most"),
+    [(10, 1, 0.36), (-90, 1, 0.45), (11, 30, 1.3), (11, 1 / 30, 0.55)],
+)
 def test_it_survives_bad_guesses(location, scale, most):
-    summary = bq.simulate(design(location=location, scale=scale), TRUTH, 40, 160, progress=False).summary()
+    summary = bq.simulate(
+        design(location=location, scale=scale), TRUTH, 40, 160, progress=False
+    ).summary()
     assert summary["failure_share"] == 0
     assert summary["rmse"] < most
 
@@ -85,7 +92,9 @@ def test_live_and_simulated_tests_stop_at_the_same_run(stop):
     while not test.done:
         test.tell(simulated.responses[index, len(test)])
     row = test.estimate().iloc[0]
-    assert (len(test), row.estimate) == pytest.approx((simulated.runs_used[index], simulated.estimate[index]))
+    assert (len(test), row.estimate) == pytest.approx(
+        (simulated.runs_used[index], simulated.estimate[index])
+    )
     assert row.upper - row.lower <= 1.8 if stop.half_width else abs(row.chance_below - 0.5) >= 0.4
 
 

@@ -53,7 +53,9 @@ def test_every_event_is_appended_and_replayed(tmp_path):
     assert reopened.history().note[7] == 'café "5"\n=1+1'
     assert reopened.data.responses[:3].tolist() == [0, 1, 1]
     assert bq.read(path).level.tolist() == test.data.level.tolist()
-    assert [json.loads(line)["line"] for line in path.read_text("utf-8").splitlines()] == [*range(1, 11)]
+    assert [json.loads(line)["line"] for line in path.read_text("utf-8").splitlines()] == [
+        *range(1, 11)
+    ]
 
 
 def test_a_version_1_journal_opens_whole(tmp_path):
@@ -198,7 +200,9 @@ for kill in range(200):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_200_kills_lose_no_acknowledged_run(tmp_path):
-    lines = subprocess.check_output([sys.executable, "-c", KILLED_WRITERS, tmp_path], text=True).splitlines()
+    lines = subprocess.check_output(
+        [sys.executable, "-c", KILLED_WRITERS, tmp_path], text=True
+    ).splitlines()
     assert len(lines) == 200
     assert set(lines) <= {f"{signal.SIGKILL:d} True {unacknowledged}" for unacknowledged in (0, 1)}
 

@@ -30,7 +30,12 @@ def require_good_chains(result):
 
 @pytest.mark.parametrize(
     "data",
-    [REGULAR, SEPARATED, bq.Data([8, 9], [0, 0], 5), bq.Data(REGULAR.level, 8 - REGULAR.responses, 8)],
+    [
+        REGULAR,
+        SEPARATED,
+        bq.Data([8, 9], [0, 0], 5),
+        bq.Data(REGULAR.level, 8 - REGULAR.responses, 8),
+    ],
     ids=["regular", "separated", "all alike", "falling"],
 )
 def test_quantiles_match_a_dense_grid(data):
@@ -49,9 +54,18 @@ def test_simulation_based_calibration():
     random, ranks = np.random.default_rng(0), []
     for seed in range(60):
         location, scale = random.normal(10, 2), random.lognormal(0, 0.5)
-        data = bq.Data(REGULAR.level, random.binomial(3, stats.logistic.cdf(REGULAR.level, location, scale)), 3)
-        result = bq.posterior(data, 0.9, prior=NORMAL, direction="rising", seed=seed, pointwise=False)
-        ranks.append([np.mean(draws(result) < location + np.log(9) * scale), np.mean(draws(result, "scale") < scale)])
+        data = bq.Data(
+            REGULAR.level, random.binomial(3, stats.logistic.cdf(REGULAR.level, location, scale)), 3
+        )
+        result = bq.posterior(
+            data, 0.9, prior=NORMAL, direction="rising", seed=seed, pointwise=False
+        )
+        ranks.append(
+            [
+                np.mean(draws(result) < location + np.log(9) * scale),
+                np.mean(draws(result, "scale") < scale),
+            ]
+        )
     assert min(stats.kstest(each, "uniform").pvalue for each in np.transpose(ranks)) > 0.01
 
 
@@ -66,13 +80,17 @@ def test_arviz_works_on_the_result(tmp_path):
     assert set(az.compare(results).index) == set(results)
     for group in ("prior_predictive", "posterior_predictive", "log_likelihood"):
         assert result[group]["responses"].shape[-1] == 5
-    chance = stats.logistic.cdf(REGULAR.level, draws(result, "location")[0], draws(result, "scale")[0])
+    chance = stats.logistic.cdf(
+        REGULAR.level, draws(result, "location")[0], draws(result, "scale")[0]
+    )
     expected = stats.binom.logpmf(REGULAR.responses, 8, chance)
     np.testing.assert_allclose(result.log_likelihood["responses"][0, 0], expected)
     predicted = result.posterior_predictive["responses"].mean(("chain", "draw"))
     assert float(predicted.sum()) == pytest.approx(20, abs=0.5)
     result.to_netcdf(tmp_path / "posterior.nc")
-    assert bq.summary(az.from_netcdf(tmp_path / "posterior.nc")).table.equals(bq.summary(result).table)
+    assert bq.summary(az.from_netcdf(tmp_path / "posterior.nc")).table.equals(
+        bq.summary(result).table
+    )
 
 
 def test_links_side_by_side():
@@ -98,8 +116,12 @@ def test_units_do_not_matter_and_new_data_cause_no_compile(no_compile):
     expected = draws(bq.posterior(REGULAR))
     with no_compile():
         for unit, origin in ((1e-9, 0), (1e9, 0), (1, 1e6)):
-            moved = draws(bq.posterior(bq.Data(origin + unit * REGULAR.level, REGULAR.responses, 8)))
-            assert stats.ks_2samp((moved - origin) / unit, expected).statistic < 0.06
+            moved = draws(
+                bq.posterior(bq.Data(origin + unit * REGULAR.level, REGULAR.responses, 8))
+            )
+            assert (
+                stats.ks_2samp((moved - origin) / unit, expected, method="asymp").statistic < 0.06
+            )
         require_good_chains(bq.posterior(bq.Data([1, 2, 3, 4], [0, 0, 500, 500], 500)))
     assert (draws(bq.posterior(REGULAR)) == expected).all()
 
@@ -122,7 +144,10 @@ def test_a_users_own_curve_and_model():
         numpyro.sample("middle", dist.Normal(10, 2))
         numpyro.sample("width", dist.LogNormal(0, 0.5))
 
-    own, built_in = (bq.posterior(REGULAR, 0.9, **k) for k in ({"model": curve, "prior": prior}, {"prior": NORMAL}))
+    own, built_in = (
+        bq.posterior(REGULAR, 0.9, **k)
+        for k in ({"model": curve, "prior": prior}, {"prior": NORMAL})
+    )
     np.testing.assert_allclose(draws(own), draws(own, "middle") + np.log(9) * draws(own, "width"))
     assert stats.ks_2samp(draws(own), draws(built_in)).statistic < 0.06
 
@@ -145,7 +170,10 @@ def test_extra_scatter_turns_the_model_beta_binomial():
     assert "beta-binomial" in wide.attrs["summary"]
     assert stats.iqr(draws(wide)) > 1.5 * stats.iqr(draws(narrow))
     first = {name: draws(wide, name)[0] for name in ("location", "scale", "correlation")}
-    chance, size = stats.logistic.cdf(data.level, first["location"], first["scale"]), 1 / first["correlation"] - 1
+    chance, size = (
+        stats.logistic.cdf(data.level, first["location"], first["scale"]),
+        1 / first["correlation"] - 1,
+    )
     expected = stats.betabinom.logpmf(data.responses, 50, size * chance, size * (1 - chance))
     np.testing.assert_allclose(wide.log_likelihood["responses"][0, 0], expected, rtol=1e-4)
 
@@ -168,7 +196,9 @@ def test_groups_stand_alone_unless_pooled():
     )
     alone, pooled = bq.posterior(data), bq.posterior(data, pool=True)
     require_good_chains(pooled)
-    assert bq.summary(alone).table.estimate.tolist() == pytest.approx(bq.fit(data).location.tolist(), abs=0.05)
+    assert bq.summary(alone).table.estimate.tolist() == pytest.approx(
+        bq.fit(data).location.tolist(), abs=0.05
+    )
     spreads = [result.posterior["L_p"].std(("chain", "draw")).values for result in (alone, pooled)]
     assert (spreads[1] < spreads[0]).all()
     for result in (alone, pooled):

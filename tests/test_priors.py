@@ -27,7 +27,9 @@ def hierarchical_model():
 
 
 def density(model):
-    return lambda location, scale: log_density(model, (), {}, {"location": location, "scale": scale})[0]
+    return lambda location, scale: log_density(
+        model, (), {}, {"location": location, "scale": scale}
+    )[0]
 
 
 @pytest.mark.parametrize("link", ["logit", "probit", "cauchit"])

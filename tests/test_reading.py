@@ -53,7 +53,12 @@ def test_workbooks_and_frames(tmp_path):
     with pd.ExcelWriter(path) as book:
         pd.DataFrame({"about": ["beetles"], "by": ["lab"]}).to_excel(book, sheet_name="Notes")
         TABLE.to_excel(book, sheet_name="Data", startrow=2, startcol=1, index=False)
-    assert rows(bq.read(path)) == rows(bq.read(TABLE)) == rows(bq.read(TABLE.set_index("Dose"))) == CLEAN
+    assert (
+        rows(bq.read(path))
+        == rows(bq.read(TABLE))
+        == rows(bq.read(TABLE.set_index("Dose")))
+        == CLEAN
+    )
     with pd.ExcelWriter(path, mode="a") as book:
         TABLE[:2].to_excel(book, sheet_name="Repeat", index=False)
     with pytest.raises(bq.InputError, match="sheet="):
@@ -66,7 +71,12 @@ def test_workbooks_and_frames(tmp_path):
     [
         ("load,result\n1,pass\n2,fail\n", "responded=", {"responded": "Fail"}, [1, 0, 1]),
         ("load,pass,fail\n1,4,1\n2,2,3\n", "responses=", {"responses": "pass"}, [1, 4, 5]),
-        ("dose,conc,dead,n\n1,7,1,5\n", r"\['dose', 'conc'\].*level=", {"level": "CONC"}, [7, 1, 5]),
+        (
+            "dose,conc,dead,n\n1,7,1,5\n",
+            r"\['dose', 'conc'\].*level=",
+            {"level": "CONC"},
+            [7, 1, 5],
+        ),
         ("amount,dead,n\n1,1,5\n", "'amount'.*level=", {"level": "amount"}, [1, 1, 5]),
         ('speed,go\n"1,432",0\n', "line 2 is '1,432'.*decimal=", {"decimal": "."}, [1432, 0, 1]),
         ("n,load,y\n1,5,0\n2,6,1\n3,5,1\n", "trials=False", {"trials": False}, [5, 0, 1]),

@@ -25,7 +25,11 @@ from bquantal.core.links import Link
 from bquantal.core.rows import Rows
 
 # Beta priors for the parameters that a user's prior need not mention.
-NUISANCE_PRIORS = {"floor": ASYMPTOTE_PRIOR, "ceiling": ASYMPTOTE_PRIOR[::-1], "correlation": (1.0, 5.0)}
+NUISANCE_PRIORS = {
+    "floor": ASYMPTOTE_PRIOR,
+    "ceiling": ASYMPTOTE_PRIOR[::-1],
+    "correlation": (1.0, 5.0),
+}
 
 
 class LinkFamily(NamedTuple):

@@ -40,7 +40,9 @@ def _data_alone(link: Link, rows: Rows, z: Any, locations: Any, scales: Any) -> 
         return log_terms(link.log_tails(z), block).sum(axis=1)
 
     heights = rows.total(fits, jnp.zeros_like(scales))
-    return jax.vmap(lambda z_p: grid.quantiles(z_p, jnp.asarray(_TAILS)))(z), heights[-1] - heights[:-1]
+    return jax.vmap(lambda z_p: grid.quantiles(z_p, jnp.asarray(_TAILS)))(z), heights[-1] - heights[
+        :-1
+    ]
 
 
 def contradicts(data: Counts, frame: Curve, location: Floats, log_scale: Floats) -> bool:
@@ -57,7 +59,10 @@ def contradicts(data: Counts, frame: Curve, location: Floats, log_scale: Floats)
     own = Curve(frame.link, centre, np.copysign(spread or frame.scale, frame.scale), frame.log)
     rows = Rows.pack(own.standardize(data.level), data.responses, data.trials)
     ratio = frame.scale / own.scale
-    curves = own.standardize(frame.location) + ratio * np.resize(location, _CURVES), ratio * np.exp(np.resize(log_scale, _CURVES))
+    curves = (
+        own.standardize(frame.location) + ratio * np.resize(location, _CURVES),
+        ratio * np.exp(np.resize(log_scale, _CURVES)),
+    )
     limits, shortfall = _data_alone(frame.link, rows, z, *curves)
     found = frame.standardize(own.level_at(limits))
     disjoint = (found[:, 0] > expected[:, 1]) | (found[:, 1] < expected[:, 0])

@@ -218,7 +218,9 @@ def layered(link: Link, floor: Any, ceiling: Any) -> BoundedLink:
     count = 4 if all(free) else 10
     nodes = betaincinv(*ASYMPTOTE_PRIOR, (np.arange(count) + 0.5) / count)
     shares = iter(x.reshape(-1, 1, 1) for x in np.meshgrid(*[nodes] * sum(free)))
-    low, high = BoundedLink(link, *(None if f else end for f, end in zip(free, (floor, ceiling), strict=True))).ends
+    low, high = BoundedLink(
+        link, *(None if f else end for f, end in zip(free, (floor, ceiling), strict=True))
+    ).ends
     if free[0]:
         floor = low = high * next(shares)
     return BoundedLink(link, floor, 1 - (1 - low) * next(shares) if free[1] else ceiling)
@@ -243,5 +245,7 @@ def settled(
     """The posterior of any data, on a grid that has had time to find it."""
     centre, spread, scale_centre, scale_spread = (jnp.asarray(x, float) for x in prior.extent)
     lines, count = jnp.ones(shape[0]), link.cdf(0.0).size
-    grid = Grid(scale_centre, scale_spread, centre * lines, spread * lines, jnp.zeros((count, *shape)))
+    grid = Grid(
+        scale_centre, scale_spread, centre * lines, spread * lines, jnp.zeros((count, *shape))
+    )
     return grid.refreshed(prior, link, rows, moves)

@@ -83,7 +83,9 @@ class Bayesian(Design):
         return self.link.quantile(jnp.atleast_1d(jnp.asarray(self.p)))
 
     def start(self, capacity: int) -> _State:
-        return _State(Rows.history(capacity), settled(self.density, self._model, Rows.history(1), 3))
+        return _State(
+            Rows.history(capacity), settled(self.density, self._model, Rows.history(1), 3)
+        )
 
     def learn(self, state: _State, u: Array, response: Array) -> _State:
         runs = state.runs.append(u, response)

@@ -1,0 +1,84 @@
+"""The Bayesian design against gonogo's 3pod on its 12 published cells, and on other cells.
+
+Usage: python benchmarks/bayesian_accuracy.py [replications]
+"""
+
+import sys
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import bquantal as bq
+
+REFERENCE = Path(__file__).resolve().parents[2] / "shared/sequences/gonogo-accuracy.csv"
+TRUTH = bq.Curve("probit", 10, 1)
+# The logistic curve with the same slope at its median.
+LOGISTIC = bq.Curve("logit", 10, np.sqrt(2 * np.pi) / 4)
+
+
+def score(rule, guess, p, truth, runs, replications):
+    """The MSE, and the coverage of 90% intervals."""
+    design = rule(p=p, location=guess[0], scale=guess[1], link="probit")
+    confidence = 0.9 if rule is bq.designs.Bayesian else None
+    found = bq.simulate(design, truth, runs, replications, confidence=confidence, progress=False)
+    level = truth.quantile(p)
+    covered = confidence and np.mean((found.lower < level) & (level < found.upper))
+    return found.summary()["rmse"] ** 2, covered
+
+
+def show(title, ratios, coverage):
+    print(
+        f"{title:44} MSE over 3pod's: mean {np.exp(np.mean(np.log(ratios))):.3f}, worst "
+        f"{max(ratios):.2f}; coverage {min(coverage):.1%} to {max(coverage):.1%}"
+    )
+
+
+def published_cells(replications):
+    cells = pd.read_csv(REFERENCE).query("design == '3pod'")
+    cells[["mse", "coverage"]] = [
+        score(
+            bq.designs.Bayesian, (cell.mu_guess, cell.sigma_guess), cell.p, TRUTH, 40, replications
+        )
+        for cell in cells.itertuples()
+    ]
+    cells["ratio"] = cells.mse / cells.rmse**2
+    print(
+        cells[["mu_guess", "sigma_guess", "p", "ratio", "coverage"]].round(3).to_string(index=False)
+    )
+    show(f"gonogo's 12 cells, {replications:,} tests each", cells.ratio, cells.coverage)
+    print("Targets: mean 0.80 (aim 0.70), worst 1.15, coverage 85% to 96%.\n")
+
+
+def other_cells(replications):
+    """Against bquantal's own 3pod, on the same specimens."""
+    guesses, shares = [(9, 1.7), (14, 0.7), (4, 2.2), (10.5, 0.35)], [0.2, 0.95]
+    for title, truth, runs in [
+        ("other guesses and p, 40 runs", TRUTH, 40),
+        ("the same, 20 runs", TRUTH, 20),
+        ("the same, 100 runs", TRUTH, 100),
+        ("the same, 40 runs, logistic truth", LOGISTIC, 40),
+    ]:
+
+        def three_pod(runs=runs, **settings):
+            return bq.designs.ThreePod(phase3_start={20: 13, 40: 25, 100: 40}[runs], **settings)
+
+        ours, theirs = (
+            np.array(
+                [
+                    score(rule, *cell, truth, runs, replications)
+                    for cell in product(guesses, shares)
+                ],
+                float,
+            )
+            for rule in (bq.designs.Bayesian, three_pod)
+        )
+        show(title, ours[:, 0] / theirs[:, 0], ours[:, 1])
+
+
+if __name__ == "__main__":
+    count = int(sys.argv[1]) if len(sys.argv) > 1 else 4000
+    if REFERENCE.exists():
+        published_cells(count)
+    other_cells(count // 4)

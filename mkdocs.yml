@@ -1,0 +1,30 @@
+site_name: bquantal
+theme: readthedocs
+nav:
+  - index.md
+  - run-a-test.md
+  - assays.md
+  - priors.md
+  - model-robust.md
+  - designs.md
+  - which-design.md
+  - command-line.md
+  - gpu-and-clusters.md
+  - performance.md
+  - methods.md
+  - journal.md
+  - architecture.md
+  - api.md
+validation:
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_source: false
+            merge_init_into_class: true
+            docstring_options:
+              warnings: false

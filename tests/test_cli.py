@@ -1,0 +1,101 @@
+import csv
+import io
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import bquantal as bq
+from bquantal.cli import main
+
+ASSAY = "dose,dead,n\n1,2,20\n2,7,20\n3,13,20\n4,18,20\n"
+NEW = "new test.jsonl --design robbins-monro --location 10 --scale 1 --resolution 0.5"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, file=ASSAY, typed=""):
+        (tmp_path / "assay.csv").write_text(file)
+        monkeypatch.setattr(sys, "argv", ["bquantal", *command.split()])
+        monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
+        main()
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_fit_gives_the_librarys_numbers(run):
+    rows = json.loads(run("fit assay.csv -p 0.5 -p 0.9 --log --json"))["table"]
+    assert rows == bq.fit(bq.read("assay.csv"), log=True).quantile([0.5, 0.9]).to_dict("records")
+    assert json.loads(run("fit assay.csv --side lower --json"))["table"][0]["upper"] is None
+    assert "MRR1" in run("fit assay.csv --robust")
+
+
+def test_no_overlap_gives_a_labelled_bayesian_answer(run):
+    printed = run("fit assay.csv", "velocity,result\n800,no\n820,no\n840,yes\n860,yes\n")
+    for expected in ("no overlap", "820 to 840", "Bayesian", "credible interval"):
+        assert expected in printed
+
+
+def test_group_names_stay_text_in_csv(run):
+    file = "dose,dead,n,group\n1,2,9,=1+1\n2,7,9,=1+1\n-2,2,9,b\n-1,7,9,b\n"
+    first, second = csv.DictReader(io.StringIO(run("fit assay.csv --csv", file)))
+    assert (first["group"], float(second["estimate"])) == ("'=1+1", pytest.approx(-1.5))
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit missing.csv", "does not exist"),
+        ("fit assay.csv -p 90", "between 0 and 1"),
+        ("fit assay.csv --level amount", "no column 'amount'"),
+        ("fit assay.csv --floor lots", "not a valid float"),
+        ("fit assay.csv --plot assay.csv", "must end in"),
+        ("new assay.csv --design robbins-monro --location 1 --scale 1", "never overwritten"),
+        ("new test.jsonl --location 1", "scale"),
+        ("ask assay.csv", "not a bquantal journal"),
+        ("tell missing.jsonl 1", "No such file"),
+        ("frobnicate", "No such command"),
+    ],
+)
+def test_errors_are_one_line(run, command, message):
+    with pytest.raises(SystemExit, match=message) as stop:
+        run(command)
+    assert "\n" not in stop.value.code
+
+
+def test_a_scripted_test(run):
+    run(NEW)
+    assert float(run("ask test.jsonl")) == 10
+    run("tell test.jsonl no-go")
+    assert float(run("ask test.jsonl")) == 12
+    run("tell test.jsonl 1 --level 11.8 --note cracked")
+    run("tell test.jsonl 1")
+    run("undo test.jsonl")
+    status = json.loads(run("status test.jsonl --json"))
+    assert (status["runs"], status["next"]) == (2, 11)
+    assert "cracked" in run("status test.jsonl --history --csv")
+
+
+def test_an_operators_typo_asks_again(run):
+    run(NEW)
+    printed = run("run test.jsonl", typed="undo\n0\nl\n11\nyes 11.9\nno go\nundo\nskip\n")
+    assert printed.count("Not recorded") == 3
+    assert bq.read("test.jsonl").to_frame().to_numpy().tolist() == [[10, 0, 1], [11.9, 1, 1]]
+
+
+def test_ctrl_c_loses_nothing(run):
+    run(NEW)
+    command = [sys.executable, "-m", "bquantal", "run", "test.jsonl"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, **pipes, text=True) as process:
+        process.stdin.write("1\n")
+        process.stdin.flush()
+        assert any("Recorded run 1" in line for line in process.stdout)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate()[1]
+    assert len(bq.read("test.jsonl")) == 1
