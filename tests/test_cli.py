@@ -17,6 +17,7 @@ NEW = "new test.jsonl --design robbins-monro --location 10 --scale 1 --resolutio
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("gc.set_threshold", lambda _: None)
 
     def run(command, file=ASSAY, typed=""):
         (tmp_path / "assay.csv").write_text(file)

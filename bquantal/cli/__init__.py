@@ -1,5 +1,7 @@
 """The `bquantal` command. Each subcommand imports only what it needs, to start quickly."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -27,6 +29,9 @@ def main() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("bquantal"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("MPLBACKEND", "agg")
+    # Collecting garbage among JAX's and pandas' modules would be a fifth of a short command.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
     warnings.showwarning = _show_warning
     try:
         cli(prog_name="bquantal", standalone_mode=False)
