@@ -1,0 +1,226 @@
+"""What all fits of a curve of any shape share: predictions, bands, and every L_p."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+from scipy.special import gammaln
+
+from bquantal.core import checks
+from bquantal.core.checks import Floats
+from bquantal.core.curves import check_log_levels, to_axis
+from bquantal.core.data import Data
+from bquantal.core.likelihood import log_coefficients, log_terms
+from bquantal.fitting import dispersion as scatter
+from bquantal.fitting.crossings import Crossing, crossings, first_zero
+from bquantal.fitting.knots import Knots
+from bquantal.fitting.pointwise import Mixture
+from bquantal.fitting.table import format_table, quantile_table
+
+_GRID = 257
+
+
+class TabulatedCurve(eqx.Module):
+    """A traceable curve, linear between its points and constant beyond them."""
+
+    axis: Any
+    probability: Any
+    log: bool = eqx.field(static=True)
+
+    def __call__(self, level: Any) -> Array:
+        return jnp.interp(to_axis(jnp.asarray(level), self.log), self.axis, self.probability)
+
+
+class FlexibleFit(ABC):
+    """A fitted curve that need not be monotone.
+
+    Attributes:
+        data: The rows that were fitted.
+        log: Whether the fit is in ln(level).
+    """
+
+    method: str
+    _interval = "interval from the band"
+
+    def __init__(self, data: Data, knots: Knots, dispersion: float | None) -> None:
+        self.data, self.knots, self.log = data, knots, knots.span.log
+        self._fixed_dispersion = (
+            None
+            if dispersion is None
+            else scatter.Dispersion(checks.positive("dispersion", dispersion))
+        )
+
+    @abstractmethod
+    def mixture(self, position: Floats) -> Mixture:
+        """The curve and its variance, at positions from 0 to 1 across the tested levels."""
+
+    @property
+    @abstractmethod
+    def df(self) -> float:
+        """The number of parameters, or the effective number."""
+
+    @abstractmethod
+    def _description(self) -> list[str]: ...
+
+    def predict(self, levels: Any) -> Floats:
+        """The probability of a response at each level."""
+        return self._probability(self._positions(levels)).reshape(np.shape(levels))
+
+    def band(self, levels: Any = None, confidence: float = 0.95) -> pd.DataFrame:
+        """Pointwise limits for the curve: a table of level, estimate, lower and upper.
+
+        Without `levels`, it covers the tested range.
+        """
+        levels = self.knots.span.level(self.grid) if levels is None else levels
+        mixture = self.mixture(self._positions(levels))
+        lower, upper = mixture.limits(self._cutoff(confidence), self.dispersion)
+        columns = {"estimate": mixture.probability, "lower": lower, "upper": upper}
+        return pd.DataFrame({"level": np.ravel(levels).astype(float), **columns})
+
+    def quantile(self, p: Any = 0.5, confidence: float = 0.95) -> pd.DataFrame:
+        """One row for each time the curve crosses each p, and none for a p that it never reaches.
+
+        The columns are p, estimate, lower, upper, direction ("rising" or "falling") and note.
+        An open side is infinite. `attrs["unreached"]` lists each p that has no row.
+        """
+        targets, cutoff = checks.probabilities("p", p), self._cutoff(confidence)
+        rows, directions, notes, unreached = [], [], [], []
+        for target in targets.tolist():
+            found = crossings(self._probability, *self._scan, target)
+            if not found:
+                unreached.append(target)
+            for crossing in found:
+                lower, upper = (self._limit(crossing, side, target, cutoff) for side in (-1, 1))
+                rows.append([target, crossing.position, lower, upper])
+                directions.append("rising" if crossing.rising else "falling")
+                shared = sum(lower < each.position < upper for each in found) > 1
+                notes.append(self._note(crossing.position, upper - lower, shared))
+        p, *positions = np.reshape(rows, (-1, 4)).T
+        estimate, lower, upper = self.knots.span.level(np.array(positions))
+        method = f"{self.method}, {100 * confidence:g}% {self._interval}"
+        table = quantile_table(p, estimate, lower, upper, notes, method)
+        table.insert(4, "direction", pd.Series(directions, dtype=table["note"].dtype))
+        table.attrs["unreached"] = unreached
+        return table
+
+    def _note(self, position: float, width: float, shared: bool) -> str:
+        notes = {
+            "extrapolation": position < 0 or position > 1,
+            "the curve is undefined where it crosses": np.isnan(position),
+            "the data leave a side open": np.isinf(width),
+            "not distinct from the next crossing": shared,
+            "widened for extra scatter": self._dispersion.df,
+        }
+        return "; ".join(note for note, applies in notes.items() if applies)
+
+    def _limit(self, crossing: Crossing, side: int, p: float, cutoff: float) -> float:
+        """The nearest position on one side at which the band no longer holds p."""
+
+        def clearance(mixture: Mixture) -> Floats:
+            lower, upper = mixture.limits(cutoff, self.dispersion)
+            # An undefined curve rules nothing out.
+            return np.nan_to_num(np.maximum(lower - p, p - upper), nan=-1)
+
+        start = crossing.position
+        if np.isnan(start):
+            start = 0.5 * (crossing.before + crossing.after)
+        clear = np.flatnonzero((side * (self.grid - start) > 0) & (clearance(self._on_grid) > 0))
+        if not clear.size:
+            return side * np.inf
+        at = clear[0 if side > 0 else -1]
+        inside = side * max(side * start, side * self.grid[at - side])
+        return first_zero(lambda position: clearance(self.mixture(position)), inside, self.grid[at])
+
+    @cached_property
+    def grid(self) -> Floats:
+        """Positions that resolve the curve across the tested levels."""
+        return self.knots.spaced(_GRID)
+
+    @cached_property
+    def _on_grid(self) -> Mixture:
+        return self.mixture(self.grid)
+
+    @property
+    def _scan(self) -> tuple[Floats, Floats]:
+        """Where to look for crossings, and the curve there."""
+        return self.grid, self._on_grid.probability
+
+    def _probability(self, position: Floats) -> Floats:
+        return self.mixture(position).probability
+
+    def _positions(self, levels: Any) -> Floats:
+        levels = checks.column("level", np.ravel(levels))
+        if self.log:
+            check_log_levels(levels)
+        return self.knots.span.position(levels)
+
+    @cached_property
+    def curve(self) -> Any:
+        """The fit as a JAX function of the level, for use as the truth of a simulation."""
+        probability = self._on_grid.probability
+        undefined = self.knots.span.level(self.grid[np.isnan(probability)])
+        rule = "a simulation needs a whole curve, so use a wider or automatic bandwidth"
+        if undefined.size:
+            checks.require(False, f"The curve at level {undefined[0]:.6g}", np.nan, rule)
+        return TabulatedCurve(self.knots.span.axis(self.grid), probability, self.log)
+
+    @cached_property
+    def _log_tails(self) -> Floats:
+        p = np.clip(self.predict(self.data.level), 1e-300, 1 - 1e-16)
+        return np.array([np.log(p), np.log1p(-p)])
+
+    @cached_property
+    def loglik(self) -> float:
+        """The log-likelihood of the fitted curve, with binomial coefficients."""
+        terms = log_terms((self._log_tails[0], self._log_tails[1]), self.data, np)
+        return float(np.sum(terms + log_coefficients(self.data, gammaln)))
+
+    @property
+    def deviance(self) -> float:
+        return scatter.deviance(self.data, self._log_tails)
+
+    @cached_property
+    def pearson_test(self) -> scatter.PearsonTest | None:
+        """The test behind the dispersion rule; None where the data are too sparse for it."""
+        if not scatter.is_testable(self.data) or np.isnan(self._log_tails).any():
+            return None
+        return scatter.pearson_test(self.data, self._log_tails, round(self.df))
+
+    @property
+    def dispersion(self) -> float:
+        """The factor on the binomial variance that the intervals use."""
+        return self._dispersion.factor
+
+    @cached_property
+    def _dispersion(self) -> scatter.Dispersion:
+        if self._fixed_dispersion is not None:
+            return self._fixed_dispersion
+        return self.pearson_test.dispersion if self.pearson_test else scatter.Dispersion()
+
+    def _cutoff(self, confidence: float) -> float:
+        return self._dispersion.cutoff(checks.probability("confidence", confidence))
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{self.method[0].upper()}{self.method[1:]}{' in ln(level)' if self.log else ''}: "
+            f"{self.data.responses.sum():.0f} responses in {self.data.trials.sum():.0f} trials",
+            *self._description(),
+        ]
+        if self._fixed_dispersion is not None:
+            lines.append(f"The dispersion is fixed at {self.dispersion:g}.")
+        elif self._dispersion.df and (test := self.pearson_test):
+            lines.append(
+                f"Pearson {test.statistic:.4g} on {test.df} df, P = {test.p_value:.2g}: extra "
+                f"scatter, so intervals are widened (dispersion {self.dispersion:.3g})."
+            )
+        table = self.quantile(0.5)
+        if table.empty:
+            lines.append("No L50 within the tested levels: the curve never crosses 0.5 there.")
+        else:
+            lines += [f"95% {self._interval}:", format_table(table)]
+        return "\n".join(lines)

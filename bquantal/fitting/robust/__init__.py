@@ -1,0 +1,1 @@
+"""Local logistic regression, and its mixture with a parametric fit (MRR1)."""

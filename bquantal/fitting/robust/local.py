@@ -1,0 +1,104 @@
+"""`bq.local_fit`: local logistic regression."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bquantal.core.checks import Floats
+from bquantal.core.data import Data
+from bquantal.fitting.flexible import FlexibleFit
+from bquantal.fitting.knots import Knots, curve_rows
+from bquantal.fitting.pointwise import Mixture
+from bquantal.fitting.robust.bandwidth import RULES, Bandwidth, candidates
+from bquantal.fitting.robust.mixing import akaike_weights
+from bquantal.fitting.robust.smoother import Smoother
+
+# Beyond this many pairs of a knot and a level asked for, the curve is interpolated.
+_MOST_PAIRS = 1_000_000
+_POINTS_PER_WIDTH, _FEWEST_POINTS, _MOST_POINTS = 40, 257, 2049
+
+
+def local_fit(
+    data: Data,
+    bandwidth: Bandwidth = "average",
+    degree: int = 1,
+    *,
+    log: bool = False,
+    dispersion: float | None = None,
+) -> "LocalFit":
+    """Fit a logit near each level, weighting the data by the Epanechnikov kernel.
+
+    Args:
+        data: One group of observations.
+        bandwidth: The kernel's half-width, in the level's units (ln units with `log=True`). A
+            number gives the exact local MLE, which is NaN where the window is empty or separated.
+            The rules "average", "cv" and "amise" always give a finite curve.
+        degree: 1 for a local line in the log odds, 2 for a local parabola.
+        log: Fit in ln(level). Rows at level 0 are then left out.
+        dispersion: The factor on the binomial variance, as in `fit`.
+    """
+    data = curve_rows(data, log)
+    smoother = candidates(Knots.pool(data, log), bandwidth, degree)
+    weights = np.ones(1)
+    if len(smoother.widths) > 1:
+        weights = akaike_weights(smoother.knots, smoother.fitted.probability, smoother.df)
+    return LocalFit(data, smoother, weights, bandwidth, dispersion)
+
+
+class LocalFit(FlexibleFit):
+    """The result of `bq.local_fit`.
+
+    Attributes:
+        bandwidth: The kernel's half-width; the weighted mean, if the curve is an average.
+        degree: Of the local polynomial.
+    """
+
+    def __init__(
+        self,
+        data: Data,
+        smoother: Smoother,
+        weights: Floats,
+        rule: Bandwidth,
+        dispersion: float | None,
+    ) -> None:
+        super().__init__(data, smoother.knots, dispersion)
+        self.smoother, self.weights, self.degree = smoother, weights, smoother.degree
+        self.method = f"local {'linear' if self.degree == 1 else 'quadratic'} logistic fit"
+        chosen = isinstance(rule, str)
+        self.bandwidth = float(weights @ smoother.widths * self.knots.span.length if chosen else rule)
+        self._rule = RULES[rule] if isinstance(rule, str) else "as given"
+
+    def mixture(self, position: Floats) -> Mixture:
+        if len(position) * self.knots.size <= _MOST_PAIRS or len(position) <= _MOST_POINTS:
+            return self._exact(position)
+        grid, table = self._table
+        mixture = np.array([np.interp(position, grid, values) for values in table])
+        beyond = (position < 0) | (position > 1)
+        if self.smoother.exact and beyond.any():
+            mixture[:, beyond] = self._exact(position[beyond])
+        return Mixture(*mixture)
+
+    def _exact(self, position: Floats) -> Mixture:
+        return self.smoother.at(position).mixed(self.weights)
+
+    @cached_property
+    def _table(self) -> tuple[Floats, Mixture]:
+        narrowest = self.smoother.widths[self.weights > 1e-6].min()
+        points = np.clip(_POINTS_PER_WIDTH / narrowest, _FEWEST_POINTS, _MOST_POINTS)
+        grid = self.knots.spaced(int(points))
+        return grid, self._exact(grid)
+
+    @property
+    def df(self) -> float:
+        return float(self.weights @ self.smoother.df)
+
+    def _description(self) -> list[str]:
+        lines = [f"Bandwidth {self.bandwidth:.4g}, {self._rule}; {self.df:.1f} effective parameters."]
+        undefined = np.isnan(self._on_grid.probability)
+        if undefined.any():
+            first, last = self.knots.span.level(self.grid[undefined][[0, -1]])
+            lines.append(
+                f"The curve is undefined at some levels from {first:.6g} to {last:.6g}, where the "
+                "window is empty or separated. A wider or automatic bandwidth avoids that."
+            )
+        return lines

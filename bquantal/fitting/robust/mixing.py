@@ -1,0 +1,39 @@
+"""The mixing parameter of MRR1, and the weights of rival curves.
+
+Curves come as two rows: the probability that predicts a response at each knot, and the one that
+predicts a miss. The two differ when the trial was left out of the fit.
+"""
+
+import numpy as np
+
+from bquantal.core.checks import Floats
+from bquantal.core.likelihood import log_terms
+from bquantal.fitting.knots import Knots
+
+_TINY = 1e-12
+# A mean squared gap below which two curves are the same curve.
+_COINCIDE = 1e-16
+
+
+def best_mixing(knots: Knots, parametric: Floats, local: Floats) -> Floats:
+    """<f - g, y - g> / |f - g|^2 over the trials, held to [0, 1], for each local curve g."""
+    gap = parametric[:, None] - local
+    residual = np.array([1.0, 0.0])[:, None, None] - local
+    counts = knots.outcomes[:, None]
+    along, length = np.nansum([counts * gap * residual, counts * gap * gap], axis=(1, 3))
+    coincide = length <= _COINCIDE * knots.trials.sum()
+    return np.where(coincide, 1, np.clip(along / np.where(coincide, 1, length), 0, 1))
+
+
+def log_score(knots: Knots, curves: Floats) -> Floats:
+    """The log-likelihood of each curve, less the binomial coefficients."""
+    tails = np.log(np.maximum(curves[0], _TINY)), np.log(np.maximum(1 - curves[1], _TINY))
+    return np.asarray(log_terms(tails, knots, np).sum(axis=-1))  # type: ignore[arg-type]
+
+
+def akaike_weights(knots: Knots, probability: Floats, df: Floats) -> Floats:
+    if len(df) == 1:
+        return np.ones(1)
+    score = log_score(knots, np.array([probability, probability])) - df
+    weights = np.exp(score - score.max())
+    return np.asarray(weights / weights.sum())
