@@ -37,41 +37,48 @@ class Pointwise(NamedTuple):
         reach = self.variance / (1 - np.minimum(self.leverage, _MAX_LEVERAGE))
         return np.asarray(expit(self.log_odds - reach * np.array([1 - p, -p])))
 
-    def alone(self) -> "Mixture":
-        noise = self.variance * _information(self.log_odds) ** 2
-        return Mixture(self.probability, noise, np.zeros_like(noise))
-
     def mixed(self, weights: Floats) -> "Mixture":
-        p, noise, _ = self.alone()
-        mean = weights @ p
-        return Mixture(mean, weights @ noise, weights @ (p - mean) ** 2)
+        """One mixture of the rival fits for each row of weights."""
+        p = np.atleast_2d(self.probability)
+        noise = np.atleast_2d(self.variance * _information(self.log_odds) ** 2)
+        means = weights @ p
+        return Mixture(means, weights @ noise, np.maximum(weights @ p**2 - means**2, 0))
+
+    def alone(self) -> "Mixture":
+        return self.mixed(np.ones((1, 1)))
 
 
 class Mixture(NamedTuple):
-    """A weighted mean of fitted probabilities, and the two parts of its variance.
+    """Weighted means of fitted probabilities, and the two parts of their variance.
 
-    `noise` is the mean of the fits' variances. `discord` is the spread between the fits, and stands
-    in for the bias of choosing among them.
+    The first row is the estimate. Any other is a less smooth version, which the limits must cover
+    too. `noise` is the mean of the fits' variances, and `discord` the spread between the fits.
     """
 
-    probability: Floats
+    means: Floats
     noise: Floats
     discord: Floats
 
+    @property
+    def probability(self) -> Floats:
+        return np.asarray(self.means[0])
+
     def joined(self, weight: float, other: "Mixture") -> "Mixture":
         """This one with the given weight, and the other with the rest."""
-        mean, noise, discord = weight * np.array(self) + (1 - weight) * np.array(other)
-        gap = self.probability - other.probability
-        return Mixture(mean, noise, discord + weight * (1 - weight) * gap**2)
+        means, noise, discord = (
+            weight * ours + (1 - weight) * theirs for ours, theirs in zip(self, other, strict=True)
+        )
+        gap = self.means - other.means
+        return Mixture(means, noise, discord + weight * (1 - weight) * gap**2)
 
     def limits(self, cutoff: float, dispersion: float) -> Floats:
         """Wilson's score limits, for the number of trials that would give this variance."""
-        p = self.probability
+        p = np.clip(self.means, 0, 1)
         variance = self.noise + self.discord / dispersion
-        pull = cutoff * variance / np.maximum(p * (1 - p), 1e-300)
+        pull = np.minimum(cutoff * variance / np.maximum(p * (1 - p), 1e-100), 1e100)
         half_width = np.sqrt(cutoff * variance + pull**2 / 4)
         lower, upper = (p + pull / 2 + np.array([-half_width, half_width])) / (1 + pull)
-        return np.array([np.clip(lower, 0, p), np.clip(upper, p, 1)])
+        return np.array([np.clip(lower, 0, p).min(axis=0), np.clip(upper, p, 1).max(axis=0)])
 
 
 def _information(log_odds: Floats) -> Floats:

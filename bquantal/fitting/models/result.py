@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+import jax
 import numpy as np
 
 from bquantal.core import checks
@@ -77,7 +78,13 @@ def fit_model(
 
 def _units(model: Model, knots: Knots, start: Floats) -> Floats:
     """For each parameter, the change that one trial would just notice."""
-    log_odds, gradient = log_odds_and_gradient(model.family, start, knots.span.axis(knots.level))
+    try:
+        log_odds, gradient = log_odds_and_gradient(model.family, start, knots.span.axis(knots.level))
+    except jax.errors.JAXTypeError as error:
+        raise InputError(
+            f"JAX cannot differentiate the {model.name} model. Write it with jax.numpy, not numpy "
+            "or math, and with jax.numpy.where in place of `if`."
+        ) from error
     if np.isnan(log_odds).any():
         level = knots.span.level(knots.level[np.isnan(log_odds)][0])
         raise InputError(

@@ -16,7 +16,7 @@ from bquantal.core.links import LINKS
 from bquantal.core.newton import climb, quadratic
 from bquantal.core.rows import Rows
 from bquantal.fitting.knots import Knots
-from bquantal.fitting.robust.kernel import MAX_KNOTS
+from bquantal.fitting.robust.kernel import AUTOMATIC_KNOTS, EXACT_KNOTS
 from bquantal.fitting.robust.mixing import log_score
 from bquantal.fitting.robust.smoother import Smoother
 
@@ -27,8 +27,7 @@ RULES = {
     "cv": "chosen by leave-one-out deviance",
     "amise": "chosen to minimise the asymptotic error",
 }
-# Automatic rules fit every knot at many bandwidths, which costs the square of their number.
-_AUTOMATIC_KNOTS = 256
+_BINS_PER_WIDTH = 32
 # Half-widths are shares of the tested range.
 _WIDEST, _WIDEST_AMISE = 1.4, 0.5
 _PILOT_DEGREE = 4
@@ -39,10 +38,12 @@ def candidates(knots: Knots, bandwidth: Bandwidth, degree: int, rescue: bool = F
     degree = checks.whole("degree", degree, 1, 2)
     if not isinstance(bandwidth, str):
         width = checks.positive("bandwidth", bandwidth) / knots.span.length
-        return Smoother(knots.binned(MAX_KNOTS), np.array([width]), degree, True, rescue)
+        if knots.size > EXACT_KNOTS:
+            knots = knots.binned(int(np.clip(_BINS_PER_WIDTH / width, AUTOMATIC_KNOTS, EXACT_KNOTS)))
+        return Smoother(knots, np.array([width]), degree, True, rescue)
     rule = f"give a number or one of {', '.join(map(repr, RULES))}"
     checks.require(bandwidth in RULES, "bandwidth", bandwidth, rule)
-    knots = knots.binned(_AUTOMATIC_KNOTS)
+    knots = knots.binned(AUTOMATIC_KNOTS)
     if bandwidth == "amise":
         checks.require(degree == 1, "degree", degree, 'the "amise" rule holds for degree 1 only')
         return Smoother(knots, np.array([amise_width(knots)]), degree)

@@ -17,7 +17,8 @@ from bquantal.core.newton import Quadratic, climb, root_slopes
 from bquantal.core.rows import Rows
 from bquantal.fitting.knots import Knots
 
-MAX_KNOTS = 1024
+# Automatic bandwidths fit every knot many times, which costs the square of their number.
+EXACT_KNOTS, AUTOMATIC_KNOTS = 4096, 256
 _BLOCK = 32
 # Windows are solved a chunk at a time, because a batch waits for its slowest member.
 _CHUNK, _CHUNKS = 32, 8
@@ -40,7 +41,7 @@ class Windows(NamedTuple):
 
 def solve(knots: Knots, windows: Windows, degree: int, exact: bool) -> Floats:
     """The log odds at each window's centre, and their variance. NaN where a fit failed."""
-    columns = np.zeros((3, MAX_KNOTS + _BLOCK))
+    columns = np.zeros((3, (EXACT_KNOTS if exact else AUTOMATIC_KNOTS) + _BLOCK))
     columns[:, : knots.size] = knots.level, knots.responses, knots.trials
     shape = np.broadcast(*windows).shape
     count = int(np.prod(shape))
@@ -89,7 +90,9 @@ def _fit_window(
             u = jnp.clip((level - window.centre) * (1 / window.width), -1, 1)
             # Epanechnikov, with a peak of 1: a trial at the centre counts as one trial.
             weight = jnp.where(trials > 0, 1 - u * u, 0)
-            return _add(so_far, _sums(terms(weight, Rows(u, responses, trials, _BLOCK, _BLOCK))))
+            block = terms(weight, Rows(u, responses, trials, _BLOCK, _BLOCK))
+            # On a CPU, these products are several times faster than the sums that they equal.
+            return [old + new @ jnp.ones(_BLOCK) for old, new in zip(so_far, block, strict=True)]
 
         blocks = lax.div(end - first + (_BLOCK - 1), jnp.int32(_BLOCK))
         return lax.fori_loop(jnp.int32(0), blocks, add_block, [jnp.zeros(())] * count)
@@ -125,12 +128,3 @@ def _fit_window(
     for k in range(degree, 0, -1):
         information -= information[:, k, None] * information[k] / information[k, k]
     return jnp.where(found.converged, jnp.stack([found.x[0], 1 / information[0, 0]]), jnp.nan)
-
-
-def _add(first: Any, second: Any) -> list[Array]:
-    return [a + b for a, b in zip(first, second, strict=True)]
-
-
-def _sums(terms: list[Array]) -> list[Array]:
-    """All the sums in one pass."""
-    return list(lax.reduce(terms, [0.0] * len(terms), _add, [0]))

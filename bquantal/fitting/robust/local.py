@@ -16,6 +16,7 @@ from bquantal.fitting.robust.smoother import Smoother
 # Beyond this many pairs of a knot and a level asked for, the curve is interpolated.
 _MOST_PAIRS = 1_000_000
 _POINTS_PER_WIDTH, _FEWEST_POINTS, _MOST_POINTS = 40, 257, 2049
+_NEGLIGIBLE = 1e-4
 
 
 def local_fit(
@@ -39,10 +40,23 @@ def local_fit(
     """
     data = curve_rows(data, log)
     smoother = candidates(Knots.pool(data, log), bandwidth, degree)
-    weights = np.ones(1)
-    if len(smoother.widths) > 1:
-        weights = akaike_weights(smoother.knots, smoother.fitted.probability, smoother.df)
+    weights = akaike_weights(smoother)
     return LocalFit(data, smoother, weights, bandwidth, dispersion)
+
+
+def _with_narrower(weights: Floats) -> Floats:
+    """Add a row of the same weights, moved one and two bandwidths narrower.
+
+    The bandwidth that gives the best curve leaves a bias as large as the noise. Intervals that
+    ignore it cover too seldom, so they must hold this less biased curve's interval as well.
+    """
+    count = len(weights)
+    if count == 1:
+        return weights[None]
+    moved = np.minimum(np.arange(count) + np.array([[1], [2]]), count - 1)
+    rows = np.array([weights, np.bincount(moved.ravel(), np.tile(weights / 2, 2))])
+    rows[rows < _NEGLIGIBLE] = 0
+    return np.asarray(rows / rows.sum(axis=1, keepdims=True))
 
 
 class LocalFit(FlexibleFit):
@@ -51,6 +65,7 @@ class LocalFit(FlexibleFit):
     Attributes:
         bandwidth: The kernel's half-width; the weighted mean, if the curve is an average.
         degree: Of the local polynomial.
+        weights: Of the bandwidths; the first row gives the estimate, and any second the band.
     """
 
     def __init__(
@@ -62,35 +77,49 @@ class LocalFit(FlexibleFit):
         dispersion: float | None,
     ) -> None:
         super().__init__(data, smoother.knots, dispersion)
-        self.smoother, self.weights, self.degree = smoother, weights, smoother.degree
+        self.smoother, self.degree = smoother, smoother.degree
+        self.weights = _with_narrower(weights)
         self.method = f"local {'linear' if self.degree == 1 else 'quadratic'} logistic fit"
-        chosen = isinstance(rule, str)
-        self.bandwidth = float(weights @ smoother.widths * self.knots.span.length if chosen else rule)
+        chosen, mean_width = isinstance(rule, str), self.weights[0] @ smoother.widths
+        self.bandwidth = float(mean_width * self.knots.span.length if chosen else rule)
         self._rule = RULES[rule] if isinstance(rule, str) else "as given"
 
     def mixture(self, position: Floats) -> Mixture:
-        if len(position) * self.knots.size <= _MOST_PAIRS or len(position) <= _MOST_POINTS:
+        if not self._is_many(position):
             return self._exact(position)
         grid, table = self._table
-        mixture = np.array([np.interp(position, grid, values) for values in table])
+        mixture = np.array([[np.interp(position, grid, row) for row in part] for part in table])
         beyond = (position < 0) | (position > 1)
         if self.smoother.exact and beyond.any():
-            mixture[:, beyond] = self._exact(position[beyond])
+            mixture[..., beyond] = self._exact(position[beyond])
         return Mixture(*mixture)
 
+    def _probability(self, position: Floats) -> Floats:
+        if self._is_many(position) and not self.smoother.exact:
+            grid, table = self._table
+            return np.asarray(np.interp(position, grid, table.probability))
+        return self.mixture(position).probability
+
+    def _is_many(self, position: Floats) -> bool:
+        return len(position) > max(_MOST_POINTS, _MOST_PAIRS / self.knots.size)
+
     def _exact(self, position: Floats) -> Mixture:
-        return self.smoother.at(position).mixed(self.weights)
+        return self._weighted.at(position).mixed(self.weights[:, self.weights.any(axis=0)])
+
+    @cached_property
+    def _weighted(self) -> Smoother:
+        return self.smoother.only(self.weights.any(axis=0))
 
     @cached_property
     def _table(self) -> tuple[Floats, Mixture]:
-        narrowest = self.smoother.widths[self.weights > 1e-6].min()
+        narrowest = self._weighted.widths.min()
         points = np.clip(_POINTS_PER_WIDTH / narrowest, _FEWEST_POINTS, _MOST_POINTS)
         grid = self.knots.spaced(int(points))
         return grid, self._exact(grid)
 
     @property
     def df(self) -> float:
-        return float(self.weights @ self.smoother.df)
+        return float(self.weights[0] @ self.smoother.df)
 
     def _description(self) -> list[str]:
         lines = [f"Bandwidth {self.bandwidth:.4g}, {self._rule}; {self.df:.1f} effective parameters."]

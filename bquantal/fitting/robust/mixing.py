@@ -9,8 +9,10 @@ import numpy as np
 from bquantal.core.checks import Floats
 from bquantal.core.likelihood import log_terms
 from bquantal.fitting.knots import Knots
+from bquantal.fitting.robust.smoother import Smoother
 
 _TINY = 1e-12
+_OUTCOME = np.array([1.0, 0.0])[:, None, None]
 # A mean squared gap below which two curves are the same curve.
 _COINCIDE = 1e-16
 
@@ -18,11 +20,12 @@ _COINCIDE = 1e-16
 def best_mixing(knots: Knots, parametric: Floats, local: Floats) -> Floats:
     """<f - g, y - g> / |f - g|^2 over the trials, held to [0, 1], for each local curve g."""
     gap = parametric[:, None] - local
-    residual = np.array([1.0, 0.0])[:, None, None] - local
-    counts = knots.outcomes[:, None]
-    along, length = np.nansum([counts * gap * residual, counts * gap * gap], axis=(1, 3))
+    weighted = knots.outcomes[:, None] * gap
+    products = np.array([weighted * (_OUTCOME - local), weighted * gap])
+    # Trials at which the local curve is undefined have no say.
+    along, length = products.sum(axis=(1, 3), where=~np.isnan(gap))
     coincide = length <= _COINCIDE * knots.trials.sum()
-    return np.where(coincide, 1, np.clip(along / np.where(coincide, 1, length), 0, 1))
+    return np.where(coincide, 1, (along / np.where(coincide, 1, length)).clip(0, 1))
 
 
 def log_score(knots: Knots, curves: Floats) -> Floats:
@@ -31,9 +34,11 @@ def log_score(knots: Knots, curves: Floats) -> Floats:
     return np.asarray(log_terms(tails, knots, np).sum(axis=-1))  # type: ignore[arg-type]
 
 
-def akaike_weights(knots: Knots, probability: Floats, df: Floats) -> Floats:
-    if len(df) == 1:
+def akaike_weights(smoother: Smoother, probability: Floats | None = None) -> Floats:
+    """For each bandwidth, by how well its own curve fits, or the curve given in its place."""
+    if len(smoother.widths) == 1:
         return np.ones(1)
-    score = log_score(knots, np.array([probability, probability])) - df
+    probability = smoother.fitted.probability if probability is None else probability
+    score = log_score(smoother.knots, np.array([probability, probability])) - smoother.df
     weights = np.exp(score - score.max())
     return np.asarray(weights / weights.sum())

@@ -13,21 +13,23 @@ _POINTS = 1025
 class Monotone:
     """A least-squares projection, weighted by where the trials lie. Constant beyond them."""
 
-    def __init__(self, knots: Knots, curve: Function, direction: bool | str) -> None:
-        grid = knots.spaced(_POINTS)
-        values = curve(grid)
+    def __init__(self, knots: Knots, curves: Function, direction: bool | str) -> None:
+        self._grid = knots.spaced(_POINTS)
+        self._curves = curves(self._grid)
+        defined = ~np.isnan(self._curves[0])
         trials_below = np.cumsum(knots.trials) - knots.trials / 2
-        weights = np.gradient(np.interp(grid, knots.level, trials_below)) + 1e-12
-        defined = ~np.isnan(values)
-        self._grid = grid
-        values, weights = values[defined], weights[defined]
-        options = {
-            name: isotonic_regression(values, weights=weights, increasing=name == "rising").x
-            for name in ([direction] if isinstance(direction, str) else ["rising", "falling"])
-        }
-        self.direction = min(options, key=lambda name: weights @ (options[name] - values) ** 2)
-        self._values = np.full(_POINTS, np.nan)
-        self._values[defined] = options[self.direction]
+        weights = np.gradient(np.interp(self._grid, knots.level, trials_below))[defined] + 1e-12
+
+        def projected(values: Floats, direction: str) -> Floats:
+            return isotonic_regression(values, weights=weights, increasing=direction == "rising").x
+
+        estimate = self._curves[0, defined]
+        self.direction = min(
+            [direction] if isinstance(direction, str) else ["rising", "falling"],
+            key=lambda option: weights @ (projected(estimate, option) - estimate) ** 2,
+        )
+        for curve in self._curves:
+            curve[defined] = projected(curve[defined], self.direction)
 
     def __call__(self, position: Floats) -> Floats:
-        return np.asarray(np.interp(position, self._grid, self._values))
+        return np.array([np.interp(position, self._grid, curve) for curve in self._curves])

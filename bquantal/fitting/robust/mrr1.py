@@ -14,13 +14,15 @@ from bquantal.fitting.models import ModelLike
 from bquantal.fitting.pointwise import Mixture
 from bquantal.fitting.robust.bandwidth import Bandwidth, candidates
 from bquantal.fitting.robust.local import LocalFit
-from bquantal.fitting.robust.mixing import akaike_weights, best_mixing
+from bquantal.fitting.robust.mixing import akaike_weights, best_mixing, log_score
 from bquantal.fitting.robust.monotone import Monotone
 from bquantal.fitting.robust.parametric import Parametric, fit_parametric
 from bquantal.fitting.robust.smoother import Smoother
 
 _MIXING_RULES = ("leave-one-out", "in-sample")
-_TRUSTED, _DOUBTED = 0.75, 0.25
+_TRUSTED = 0.75
+# In leave-one-out log-likelihood. A smaller gain over the model often arises by chance.
+_CLEAR_GAIN = 2.0
 
 
 def mrr1(
@@ -78,13 +80,13 @@ def _mix(parametric: Parametric, smoother: Smoother, rule: float | str) -> tuple
     model = parametric.at(knots.level)
     f, g = model.probability, local.probability
     if rule != "leave-one-out":
-        weights = akaike_weights(knots, g, smoother.df)
+        weights = akaike_weights(smoother)
         if isinstance(rule, str):
             rule = best_mixing(knots, np.array([f, f]), np.array([[weights @ g]] * 2))[0]
         return float(rule), weights
     # An average of mixed curves, one for each bandwidth, is itself one mixed curve.
     shares = best_mixing(knots, model.left_out(), local.left_out())
-    weights = akaike_weights(knots, g + shares[:, None] * (f - g), smoother.df)
+    weights = akaike_weights(smoother, g + shares[:, None] * (f - g))
     rest = weights * (1 - shares)
     return float(max(0, 1 - rest.sum())), rest / rest.sum() if rest.sum() > 1e-12 else weights
 
@@ -118,8 +120,16 @@ class RobustFit(FlexibleFit):
     def mixture(self, position: Floats) -> Mixture:
         if self.monotone:
             mixture = self._free(position)
-            return mixture._replace(probability=self._monotone(position))
+            return mixture._replace(means=self._monotone(position))
         return self._free(position)
+
+    def _probability(self, position: Floats) -> Floats:
+        if self.monotone:
+            return np.asarray(self._monotone(position)[0])
+        model = self.part.at(position).probability
+        if self.mixing == 1:
+            return model
+        return self.mixing * model + (1 - self.mixing) * self.local._probability(position)
 
     def _free(self, position: Floats) -> Mixture:
         model = self.part.at(position).alone()
@@ -129,7 +139,7 @@ class RobustFit(FlexibleFit):
 
     @cached_property
     def _monotone(self) -> Monotone:
-        return Monotone(self.knots, lambda position: self._free(position).probability, self.monotone)
+        return Monotone(self.knots, lambda position: self._free(position).means, self.monotone)
 
     @property
     def df(self) -> float:
@@ -150,6 +160,13 @@ class RobustFit(FlexibleFit):
             lines.append(f"{self._controls} controls at level 0 are left out, and L_p is absolute.")
         return [line for line in lines if line]
 
+    def _gain(self) -> float:
+        """How much better than the model the mixed curve predicts trials that were left out."""
+        model = self.part.at(self.knots.level).left_out()
+        local = self.local.weights[0] @ self.local.smoother.fitted.left_out()
+        mixed = np.where(np.isnan(local), model, local + self.mixing * (model - local))
+        return float(log_score(self.knots, mixed) - log_score(self.knots, model))
+
     def _verdict(self) -> str:
         if self._rule == "in-sample":
             return "In-sample mixing is low even for a correct model, so it does not judge this one."
@@ -158,13 +175,13 @@ class RobustFit(FlexibleFit):
         position = self.knots.level
         gap = np.abs(self.part.at(position).probability - self._free(position).probability)
         at = int(np.argmax(np.nan_to_num(gap)))
-        if self.mixing >= _TRUSTED:
+        if self._gain() > _CLEAR_GAIN:
+            verdict = "Do not trust the model alone: the mixed curve predicts clearly better"
+        elif self.mixing >= _TRUSTED:
             verdict = "The model can be trusted as far as these data can test it"
-        elif self.mixing > _DOUBTED:
-            verdict = "Trust the model only in part: the data hint at another shape"
         else:
-            verdict = "Do not trust the model alone: the local fit predicts the data better"
+            verdict = "The data neither confirm the model nor rule it out"
         if not gap[at] >= 0.005:
             return f"{verdict}."
         level = self.knots.span.level(position[at])
-        return f"{verdict}. It is off the mixed curve by up to {gap[at]:.2f}, at level {level:.6g}."
+        return f"{verdict}.\nModel and mixed curve differ by up to {gap[at]:.2f}, at {level:.6g}."

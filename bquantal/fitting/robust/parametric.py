@@ -1,7 +1,7 @@
 """The parametric part of MRR1: a link or a model, behind one interface."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +12,7 @@ from bquantal.core.compiling import compiled
 from bquantal.core.curves import _in_pieces
 from bquantal.core.data import Data
 from bquantal.core.errors import FitError
-from bquantal.core.links import Link, LinkLike
+from bquantal.core.links import LINKS, Link, LinkLike
 from bquantal.fitting.fit import fit
 from bquantal.fitting.knots import Knots
 from bquantal.fitting.models import Model, ModelFit, ModelLike, fit_model
@@ -64,10 +64,10 @@ def _of_link(found: Fit, knots: Knots) -> Parametric:
     centre, slope = span.position(np.float64(found.location)), span.length / found.scale
 
     def expand(position: Floats) -> tuple[Floats, Floats]:
-        log_odds, steepness = _in_pieces(_log_odds, found.link, (position - centre) * slope)
-        return log_odds, steepness * np.array([np.ones_like(position), position - middle])
+        log_odds, steepness = _log_odds(found.link, (position - centre) * slope)
+        return log_odds, steepness * (position - middle) ** np.array([[0], [1]])
 
-    middle = np.clip(centre, 0, 1)
+    middle = min(max(centre, 0), 1)
     at_knots = expand(knots.level)
     covariance = np.linalg.inv(information(knots, *at_knots) + 1e-12 * np.eye(2))
 
@@ -78,8 +78,12 @@ def _of_link(found: Fit, knots: Knots) -> Parametric:
     return Parametric(found, at, found.link.name, 2)
 
 
-@compiled
-def _log_odds(link: Link, z: Array) -> Array:
+def _log_odds(link: Link, z: Floats) -> Any:
     """The log odds, and their derivative in z."""
+    return (z, 1.0) if link is LINKS["logit"] else _in_pieces(_from_tails, link, z)
+
+
+@compiled
+def _from_tails(link: Link, z: Array) -> Array:
     (log_cdf, log_sf), (lower, upper) = link.log_tails(z), link.hazards(z)
     return jnp.nan_to_num(jnp.stack([log_cdf - log_sf, lower + upper]), posinf=1e30, neginf=-1e30)

@@ -42,14 +42,15 @@ class Smoother:
         """At the knots."""
         return self._fit(self.knots.level)
 
-    @property
+    @cached_property
     def df(self) -> Floats:
         """The effective number of parameters of each curve."""
-        return np.asarray(np.nan_to_num(self.fitted.leverage) @ self.knots.trials)
+        return np.asarray(np.fmax(self.fitted.leverage, 0) @ self.knots.trials)
 
     def only(self, chosen: np.ndarray) -> Self:
         smoother = replace(self, widths=self.widths[chosen])
-        vars(smoother)["fitted"] = Pointwise(*(values[chosen] for values in self.fitted))
+        if "fitted" in vars(self):
+            vars(smoother)["fitted"] = Pointwise(*(values[chosen] for values in self.fitted))
         return smoother
 
     def _fit(self, position: Floats) -> Pointwise:
