@@ -49,7 +49,8 @@ def test_matches_r(shared):
 
 
 @pytest.mark.parametrize(
-    ("levels", "degree", "tolerance"), [(60, 1, 1e-7), (60, 2, 1e-7), (3000, 1, 1e-7), (30_000, 1, 3e-4)]
+    ("levels", "degree", "tolerance"),
+    [(60, 1, 1e-7), (60, 2, 1e-7), (3000, 1, 1e-7), (30_000, 1, 3e-4)],
 )
 def test_matches_scipy(levels, degree, tolerance):
     data, at = sample(levels, 6), [-0.02, 0.2, 0.55, 0.8]
@@ -61,7 +62,9 @@ def test_matches_scipy(levels, degree, tolerance):
 @pytest.mark.parametrize("bandwidth", [0.2, "average"])
 def test_many_levels_at_once_agree_with_few(bandwidth):
     found, levels = bq.local_fit(sample(500), bandwidth), np.linspace(-0.01, 1.01, 10_001)
-    np.testing.assert_allclose(found.predict(levels)[::500], found.predict(levels[::500]), atol=2e-4)
+    np.testing.assert_allclose(
+        found.predict(levels)[::500], found.predict(levels[::500]), atol=2e-4
+    )
     assert found.predict([]).shape == (0,)
 
 

@@ -20,7 +20,7 @@ from bquantal.fitting import dispersion as scatter
 from bquantal.fitting.crossings import Crossing, crossings, first_zero
 from bquantal.fitting.knots import Knots
 from bquantal.fitting.pointwise import Mixture
-from bquantal.fitting.table import format_table, quantile_table
+from bquantal.fitting.table import Summarised, format_table, quantile_table
 
 _GRID = 257
 
@@ -36,7 +36,7 @@ class TabulatedCurve(eqx.Module):
         return jnp.interp(to_axis(jnp.asarray(level), self.log), self.axis, self.probability)
 
 
-class FlexibleFit(ABC):
+class FlexibleFit(Summarised, ABC):
     """A fitted curve that need not be monotone.
 
     Attributes:
@@ -205,7 +205,7 @@ class FlexibleFit(ABC):
     def _cutoff(self, confidence: float) -> float:
         return self._dispersion.cutoff(checks.probability("confidence", confidence))
 
-    def __repr__(self) -> str:
+    def _summary(self) -> tuple[list[str], pd.DataFrame]:
         lines = [
             f"{self.method[0].upper()}{self.method[1:]}{' in ln(level)' if self.log else ''}: "
             f"{self.data.responses.sum():.0f} responses in {self.data.trials.sum():.0f} trials",
@@ -219,8 +219,9 @@ class FlexibleFit(ABC):
                 f"scatter, so intervals are widened (dispersion {self.dispersion:.3g})."
             )
         table = self.quantile(0.5)
-        if table.empty:
-            lines.append("No L50 within the tested levels: the curve never crosses 0.5 there.")
-        else:
-            lines += [f"95% {self._interval}:", format_table(table)]
-        return "\n".join(lines)
+        none = "No L50 within the tested levels: the curve never crosses 0.5 there."
+        return [*lines, none if table.empty else f"95% {self._interval}:"], table
+
+    def __repr__(self) -> str:
+        lines, table = self._summary()
+        return "\n".join(lines if table.empty else [*lines, format_table(table)])

@@ -54,7 +54,9 @@ class Knots(NamedTuple):
         position = (axis - span.origin) / span.length
         # Levels that differ by rounding alone, as 0.1 + 0.2 and 0.3 do, are one level.
         first = np.flatnonzero(np.diff(position, prepend=-1) > 1e-14)
-        responses, trials = (np.add.reduceat(n[order], first) for n in (data.responses, data.trials))
+        responses, trials = (
+            np.add.reduceat(n[order], first) for n in (data.responses, data.trials)
+        )
         return cls(position[first], responses, trials, span)
 
     @property

@@ -110,7 +110,7 @@ class Model:
             ) from None
         checks.require(len(start) > 0, "start", start, "a model needs at least one parameter")
         self.start = {key: checks.number(f"start of {key}", start[key]) for key in start}
-        self.family = Family(function, tuple(start))
+        self.function, self.family = function, Family(function, tuple(start))
         self.name = name or getattr(function, "__name__", "custom").replace("<lambda>", "custom")
         self.bounds = dict.fromkeys(start, (-np.inf, np.inf))
         for key, pair in (bounds or {}).items():

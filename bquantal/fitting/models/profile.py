@@ -64,6 +64,8 @@ class Profile(NamedTuple):
         level = knots.span.axis(np.append(knots.level, position))
         for weight in _PIN_WEIGHTS:
             trials = weight * knots.trials.sum() / (4 * p * (1 - p))
-            rows = pack(level, np.append(knots.responses, p * trials), np.append(knots.trials, trials))
+            rows = pack(
+                level, np.append(knots.responses, p * trials), np.append(knots.trials, trials)
+            )
             free, value, converged = ascend(self.family, self.coordinates, rows, free)
         return Peak(free, value - trials * (p * np.log(p) + (1 - p) * np.log1p(-p)), converged)

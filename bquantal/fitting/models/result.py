@@ -79,7 +79,9 @@ def fit_model(
 def _units(model: Model, knots: Knots, start: Floats) -> Floats:
     """For each parameter, the change that one trial would just notice."""
     try:
-        log_odds, gradient = log_odds_and_gradient(model.family, start, knots.span.axis(knots.level))
+        log_odds, gradient = log_odds_and_gradient(
+            model.family, start, knots.span.axis(knots.level)
+        )
     except jax.errors.JAXTypeError as error:
         raise InputError(
             f"JAX cannot differentiate the {model.name} model. Write it with jax.numpy, not numpy "

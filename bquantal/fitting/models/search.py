@@ -77,12 +77,16 @@ def ascend(family: Family, coordinates: Coordinates, rows: Rows, free: Floats) -
 
 
 @compiled
-def _ascend(family: Family, coordinates: Coordinates, rows: Rows, start: Array) -> tuple[Array, ...]:
+def _ascend(
+    family: Family, coordinates: Coordinates, rows: Rows, start: Array
+) -> tuple[Array, ...]:
     def expand(free: Array) -> Quadratic:
         values = coordinates.values(free, jnp)
 
         def of_block(block: Rows) -> Quadratic:
-            return quadratic(lambda at: log_terms(family.log_tails(at, block.level), block).sum(), values)
+            return quadratic(
+                lambda at: log_terms(family.log_tails(at, block.level), block).sum(), values
+            )
 
         zero = Quadratic(jnp.zeros(()), jnp.zeros_like(free), jnp.zeros(free.shape * 2))
         local = rows.total(of_block, zero)

@@ -39,8 +39,12 @@ def _tails(level: Any, values: Any, logistic: Any) -> Pair:
     )
 
 
-def shatter_gap(level: Array, **parameters: Array) -> Pair:
+def _named_tails(level: Array, **parameters: Array) -> Pair:
     return _tails(level, [parameters[name] for name in _NAMES], jax.nn.sigmoid)
+
+
+def shatter_gap(level: Array, **parameters: Array) -> Array:
+    return _named_tails(level, **parameters)[0]
 
 
 class ShatterGap(Model):
@@ -58,7 +62,8 @@ class ShatterGap(Model):
         transition: tuple[float, float] | None = None,
         shattered: tuple[float, float] | None = None,
     ) -> None:
-        self.family, self.name = Family(shatter_gap, _NAMES), "shatter-gap"
+        self.function, self.family = shatter_gap, Family(_named_tails, _NAMES)
+        self.name = "shatter-gap"
         self.start, self.bounds = {}, {}
         parts = {"intact": intact, "transition": transition, "shattered": shattered}
         if all(pair is None for pair in parts.values()):

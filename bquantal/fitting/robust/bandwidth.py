@@ -23,7 +23,7 @@ from bquantal.fitting.robust.smoother import Smoother
 Bandwidth: TypeAlias = float | str
 
 RULES = {
-    "average": "averaged over bandwidths by Akaike weights",
+    "average": "the mean of several, weighted by fit",
     "cv": "chosen by leave-one-out deviance",
     "amise": "chosen to minimise the asymptotic error",
 }
@@ -39,7 +39,9 @@ def candidates(knots: Knots, bandwidth: Bandwidth, degree: int, rescue: bool = F
     if not isinstance(bandwidth, str):
         width = checks.positive("bandwidth", bandwidth) / knots.span.length
         if knots.size > EXACT_KNOTS:
-            knots = knots.binned(int(np.clip(_BINS_PER_WIDTH / width, AUTOMATIC_KNOTS, EXACT_KNOTS)))
+            knots = knots.binned(
+                int(np.clip(_BINS_PER_WIDTH / width, AUTOMATIC_KNOTS, EXACT_KNOTS))
+            )
         return Smoother(knots, np.array([width]), degree, True, rescue)
     rule = f"give a number or one of {', '.join(map(repr, RULES))}"
     checks.require(bandwidth in RULES, "bandwidth", bandwidth, rule)
@@ -47,9 +49,10 @@ def candidates(knots: Knots, bandwidth: Bandwidth, degree: int, rescue: bool = F
     if bandwidth == "amise":
         checks.require(degree == 1, "degree", degree, 'the "amise" rule holds for degree 1 only')
         return Smoother(knots, np.array([amise_width(knots)]), degree)
-    smoother = Smoother(knots, _ladder(knots, degree, 1 if bandwidth == "average" else 3), degree)
     if bandwidth == "average":
-        return smoother
+        # The widest curves are much alike, so the ladder's first rungs can lie further apart.
+        return Smoother(knots, np.delete(_ladder(knots, degree, 2), [1, 3]), degree)
+    smoother = Smoother(knots, _ladder(knots, degree, 3), degree)
     scores = log_score(knots, smoother.fitted.left_out())
     # Widened windows can make narrow bandwidths tie. The widest of those is the honest one.
     return smoother.only(np.flatnonzero(scores >= np.nanmax(scores) - 1e-6)[:1])
@@ -79,7 +82,9 @@ def amise_width(knots: Knots) -> float:
     least = 1 / (knots.trials.mean() + 30)
     p = np.clip(expit(pilot(np.linspace(0, 1, 201))), least, 1 - least)
     roughness = knots.trials @ pilot.deriv(2)(knots.level) ** 2
-    return float(min(_WIDEST_AMISE, (15 * np.mean(1 / (p * (1 - p))) / (roughness + 1e-300)) ** 0.2))
+    return float(
+        min(_WIDEST_AMISE, (15 * np.mean(1 / (p * (1 - p))) / (roughness + 1e-300)) ** 0.2)
+    )
 
 
 @compiled

@@ -10,7 +10,7 @@ from bquantal.fitting.flexible import FlexibleFit
 from bquantal.fitting.knots import Knots, curve_rows
 from bquantal.fitting.pointwise import Mixture
 from bquantal.fitting.robust.bandwidth import RULES, Bandwidth, candidates
-from bquantal.fitting.robust.mixing import akaike_weights
+from bquantal.fitting.robust.mixing import bandwidth_weights
 from bquantal.fitting.robust.smoother import Smoother
 
 # Beyond this many pairs of a knot and a level asked for, the curve is interpolated.
@@ -40,20 +40,19 @@ def local_fit(
     """
     data = curve_rows(data, log)
     smoother = candidates(Knots.pool(data, log), bandwidth, degree)
-    weights = akaike_weights(smoother)
+    weights = bandwidth_weights(smoother)
     return LocalFit(data, smoother, weights, bandwidth, dispersion)
 
 
-def _with_narrower(weights: Floats) -> Floats:
-    """Add a row of the same weights, moved one and two bandwidths narrower.
+def _with_narrower(weights: Floats, widths: Floats) -> Floats:
+    """Add a row of the same weights, moved to a half and a quarter of each bandwidth.
 
     The bandwidth that gives the best curve leaves a bias as large as the noise. Intervals that
     ignore it cover too seldom, so they must hold this less biased curve's interval as well.
     """
-    count = len(weights)
-    if count == 1:
+    if len(weights) == 1:
         return weights[None]
-    moved = np.minimum(np.arange(count) + np.array([[1], [2]]), count - 1)
+    moved = np.abs(np.log(np.outer([1 / 2, 1 / 4], widths)[..., None] / widths)).argmin(axis=-1)
     rows = np.array([weights, np.bincount(moved.ravel(), np.tile(weights / 2, 2))])
     rows[rows < _NEGLIGIBLE] = 0
     return np.asarray(rows / rows.sum(axis=1, keepdims=True))
@@ -78,7 +77,7 @@ class LocalFit(FlexibleFit):
     ) -> None:
         super().__init__(data, smoother.knots, dispersion)
         self.smoother, self.degree = smoother, smoother.degree
-        self.weights = _with_narrower(weights)
+        self.weights = _with_narrower(weights, smoother.widths)
         self.method = f"local {'linear' if self.degree == 1 else 'quadratic'} logistic fit"
         chosen, mean_width = isinstance(rule, str), self.weights[0] @ smoother.widths
         self.bandwidth = float(mean_width * self.knots.span.length if chosen else rule)
@@ -122,7 +121,9 @@ class LocalFit(FlexibleFit):
         return float(self.weights[0] @ self.smoother.df)
 
     def _description(self) -> list[str]:
-        lines = [f"Bandwidth {self.bandwidth:.4g}, {self._rule}; {self.df:.1f} effective parameters."]
+        lines = [
+            f"Bandwidth {self.bandwidth:.4g}, {self._rule}; {self.df:.1f} effective parameters."
+        ]
         undefined = np.isnan(self._on_grid.probability)
         if undefined.any():
             first, last = self.knots.span.level(self.grid[undefined][[0, -1]])

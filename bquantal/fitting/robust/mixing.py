@@ -15,6 +15,8 @@ _TINY = 1e-12
 _OUTCOME = np.array([1.0, 0.0])[:, None, None]
 # A mean squared gap below which two curves are the same curve.
 _COINCIDE = 1e-16
+# Tuned on simulated curves. Akaike's weights would have 0.5 and 1.
+_MISFIT_WEIGHT, _OPTIMISM_WEIGHT = 0.75, 2.0
 
 
 def best_mixing(knots: Knots, parametric: Floats, local: Floats) -> Floats:
@@ -34,11 +36,21 @@ def log_score(knots: Knots, curves: Floats) -> Floats:
     return np.asarray(log_terms(tails, knots, np).sum(axis=-1))  # type: ignore[arg-type]
 
 
-def akaike_weights(smoother: Smoother, probability: Floats | None = None) -> Floats:
-    """For each bandwidth, by how well its own curve fits, or the curve given in its place."""
+def bandwidth_weights(smoother: Smoother, probability: Floats | None = None) -> Floats:
+    """Exponential weights on Mallows' Cp of each bandwidth's curve, or of the one given for it.
+
+    A likelihood criterion would charge narrow windows for their freedom in the flat tails, where it
+    does no harm, and so would smooth real features away.
+    """
     if len(smoother.widths) == 1:
         return np.ones(1)
-    probability = smoother.fitted.probability if probability is None else probability
-    score = log_score(smoother.knots, np.array([probability, probability])) - smoother.df
+    knots, own = smoother.knots, smoother.fitted.probability
+    probability = own if probability is None else probability
+    variance = own * (1 - own)
+    misfit = probability**2 @ knots.trials - 2 * probability @ knots.responses
+    optimism = (smoother.fitted.leverage * variance) @ knots.trials
+    middling = variance[len(own) // 2]
+    typical_variance = (middling**2 @ knots.trials) / (middling @ knots.trials)
+    score = -(_MISFIT_WEIGHT * misfit + _OPTIMISM_WEIGHT * optimism) / typical_variance
     weights = np.exp(score - score.max())
     return np.asarray(weights / weights.sum())

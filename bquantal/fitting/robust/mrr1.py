@@ -14,7 +14,7 @@ from bquantal.fitting.models import ModelLike
 from bquantal.fitting.pointwise import Mixture
 from bquantal.fitting.robust.bandwidth import Bandwidth, candidates
 from bquantal.fitting.robust.local import LocalFit
-from bquantal.fitting.robust.mixing import akaike_weights, best_mixing, log_score
+from bquantal.fitting.robust.mixing import bandwidth_weights, best_mixing, log_score
 from bquantal.fitting.robust.monotone import Monotone
 from bquantal.fitting.robust.parametric import Parametric, fit_parametric
 from bquantal.fitting.robust.smoother import Smoother
@@ -80,13 +80,13 @@ def _mix(parametric: Parametric, smoother: Smoother, rule: float | str) -> tuple
     model = parametric.at(knots.level)
     f, g = model.probability, local.probability
     if rule != "leave-one-out":
-        weights = akaike_weights(smoother)
+        weights = bandwidth_weights(smoother)
         if isinstance(rule, str):
             rule = best_mixing(knots, np.array([f, f]), np.array([[weights @ g]] * 2))[0]
         return float(rule), weights
     # An average of mixed curves, one for each bandwidth, is itself one mixed curve.
     shares = best_mixing(knots, model.left_out(), local.left_out())
-    weights = akaike_weights(smoother, g + shares[:, None] * (f - g))
+    weights = bandwidth_weights(smoother, g + shares[:, None] * (f - g))
     rest = weights * (1 - shares)
     return float(max(0, 1 - rest.sum())), rest / rest.sum() if rest.sum() > 1e-12 else weights
 
@@ -169,7 +169,9 @@ class RobustFit(FlexibleFit):
 
     def _verdict(self) -> str:
         if self._rule == "in-sample":
-            return "In-sample mixing is low even for a correct model, so it does not judge this one."
+            return (
+                "In-sample mixing is low even for a correct model, so it does not judge this one."
+            )
         if self._rule != "leave-one-out":
             return "The mixing was not estimated, so it does not judge the model."
         position = self.knots.level
