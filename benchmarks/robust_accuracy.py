@@ -27,13 +27,14 @@ TRUTHS = {
 
 def cases(replications):
     """Each truth and sample size, with the true L50s and the data sets."""
-    level, grid = np.linspace(LOW, HIGH, 25), np.linspace(LOW, HIGH, 200)
+    grid = np.linspace(LOW, HIGH, 200)
     for name, truth in TRUTHS.items():
         cells = np.flatnonzero(np.diff(truth(grid) > 0.5))
         l50 = [brentq(lambda x, f=truth: f(x) - 0.5, grid[i], grid[i + 1]) for i in cells]
-        for trials in (4, 40):
-            counts = np.random.default_rng(1).binomial(trials, truth(level), (replications, 25))
-            yield f"{name}, n = {25 * trials}", l50, [bq.Data(level, y, trials) for y in counts]
+        for levels, trials in ((100, 1), (25, 40)):
+            level = np.linspace(LOW, HIGH, levels)
+            counts = np.random.default_rng(1).binomial(trials, truth(level), (replications, levels))
+            yield f"{name}, n = {levels * trials}", l50, [bq.Data(level, y, trials) for y in counts]
 
 
 def panel():

@@ -1,6 +1,6 @@
 """Data reduced to sorted, distinct positions from 0 to 1, so that units and row order drop out."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -27,7 +27,7 @@ class Span(NamedTuple):
     length: float
     log: bool
 
-    def position(self, level: Floats) -> Floats:
+    def position(self, level: Any) -> Floats:
         return (to_axis(level, self.log) - self.origin) / self.length
 
     def axis(self, position: Floats) -> Floats:
@@ -81,9 +81,11 @@ class Knots(NamedTuple):
         place = np.interp(self.level, position, np.arange(most))
         left = np.minimum(place.astype(int), most - 2)
         share = place - left
-        responses, misses = (
-            np.bincount(left, n * (1 - share), most) + np.bincount(left + 1, n * share, most)
-            for n in self.outcomes
+        responses, misses = np.array(
+            [
+                np.bincount(left, n * (1 - share), most) + np.bincount(left + 1, n * share, most)
+                for n in self.outcomes
+            ]
         )
         used = responses + misses > 1e-9
         return Knots(position[used], responses[used], (responses + misses)[used], self.span)

@@ -47,11 +47,11 @@ def solve(knots: Knots, windows: Windows, degree: int, exact: bool) -> Floats:
     count = int(np.prod(shape))
     if not count:
         return np.empty((2, *shape))
-    table = np.empty((len(windows), count + -count % (_CHUNK * _CHUNKS)))
-    for row, values in zip(table, windows, strict=True):
+    flat = np.empty((len(windows), count + -count % (_CHUNK * _CHUNKS)))
+    for row, values in zip(flat, windows, strict=True):
         row[:count].reshape(shape)[...] = values
-    table[:, count:] = table[:, count - 1 : count]
-    table = table.reshape(len(windows), -1, _CHUNK)
+    flat[:, count:] = flat[:, count - 1 : count]
+    table = flat.reshape(len(windows), -1, _CHUNK)
     edges = (table[0] - table[1]).min(axis=1), (table[0] + table[1]).max(axis=1)
     reach, chunks = np.searchsorted(knots.level, edges).astype(np.int32), -(-count // _CHUNK)
     pieces = [

@@ -44,7 +44,7 @@ def local_fit(
     return LocalFit(data, smoother, weights, bandwidth, dispersion)
 
 
-def _with_narrower(weights: Floats, widths: Floats) -> Floats:
+def _with_narrower(weights: Floats, smoother: Smoother) -> Floats:
     """Add a row of the same weights, moved to a half and a quarter of each bandwidth.
 
     The bandwidth that gives the best curve leaves a bias as large as the noise. Intervals that
@@ -52,7 +52,11 @@ def _with_narrower(weights: Floats, widths: Floats) -> Floats:
     """
     if len(weights) == 1:
         return weights[None]
-    moved = np.abs(np.log(np.outer([1 / 2, 1 / 4], widths)[..., None] / widths)).argmin(axis=-1)
+    widths = smoother.widths
+    # Below the bandwidth that suits a wavy curve at this sample size, a step mostly adds noise.
+    least = np.minimum(0.7 * widths, 0.22 * smoother.degree * smoother.knots.trials.sum() ** -0.2)
+    wanted = np.maximum(np.outer([1 / 2, 1 / 4], widths), least)
+    moved = np.abs(np.log(wanted[..., None] / widths)).argmin(axis=-1)
     rows = np.array([weights, np.bincount(moved.ravel(), np.tile(weights / 2, 2))])
     rows[rows < _NEGLIGIBLE] = 0
     return np.asarray(rows / rows.sum(axis=1, keepdims=True))
@@ -77,7 +81,7 @@ class LocalFit(FlexibleFit):
     ) -> None:
         super().__init__(data, smoother.knots, dispersion)
         self.smoother, self.degree = smoother, smoother.degree
-        self.weights = _with_narrower(weights, smoother.widths)
+        self.weights = _with_narrower(weights, smoother)
         self.method = f"local {'linear' if self.degree == 1 else 'quadratic'} logistic fit"
         chosen, mean_width = isinstance(rule, str), self.weights[0] @ smoother.widths
         self.bandwidth = float(mean_width * self.knots.span.length if chosen else rule)
@@ -107,7 +111,7 @@ class LocalFit(FlexibleFit):
 
     @cached_property
     def _weighted(self) -> Smoother:
-        return self.smoother.only(self.weights.any(axis=0))
+        return self.smoother.only(np.flatnonzero(self.weights.any(axis=0)))
 
     @cached_property
     def _table(self) -> tuple[Floats, Mixture]:

@@ -61,7 +61,7 @@ def _of_model(found: ModelFit) -> Parametric:
 
 def _of_link(found: Fit, knots: Knots) -> Parametric:
     span = knots.span
-    centre, slope = span.position(np.float64(found.location)), span.length / found.scale
+    centre, slope = float(span.position(found.location)), span.length / found.scale
 
     def expand(position: Floats) -> tuple[Floats, Floats]:
         log_odds, steepness = _log_odds(found.link, (position - centre) * slope)
@@ -69,7 +69,7 @@ def _of_link(found: Fit, knots: Knots) -> Parametric:
 
     middle = min(max(centre, 0), 1)
     at_knots = expand(knots.level)
-    covariance = np.linalg.inv(information(knots, *at_knots) + 1e-12 * np.eye(2))
+    covariance: Any = np.linalg.inv(information(knots, *at_knots) + 1e-12 * np.eye(2))
 
     def at(position: Floats) -> Pointwise:
         known = np.array_equal(position, knots.level)

@@ -64,7 +64,7 @@ class Smoother:
             width, guarded = np.where(usable, width, 1e-30), ~has_maximum
         else:
             centre = np.clip(centre, 0, 1)
-            width, guarded = np.maximum(width, _MARGIN * self._reach(centre)), np.True_
+            width, guarded = np.maximum(width, _MARGIN * self._reach(centre)), np.array(True)
         windows = Windows(centre, width, _FAKE_TRIALS * guarded, _CURVATURE_PRECISION * guarded)
         solved = solve(self.knots, windows, self.degree, self.exact)
         if self.exact:
