@@ -98,7 +98,7 @@ def test_undefined_exactly_where_a_polynomial_separates_the_outcomes(degree):
         bq.Data(range(12), [0] * 6 + [1] * 6),
         bq.Data([0, 1], [0, 1]),
         bq.Data([1, 2, 3], [0, 0, 0]),
-        bq.Data([1, 2, 3, 4, 1e7], [0, 1, 0, 1, 1]),
+        bq.Data([1, 2, 3, 4, 1e9], [0, 1, 0, 1, 1]),
         bq.Data([1, 2, 3, 4, 5], [0, 0, 10**6, 10**6, 10**6], 10**6),
     ],
 )

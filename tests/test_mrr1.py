@@ -132,6 +132,7 @@ def test_the_summary_says_what_happened(data, settings, words):
     [
         ({"mixing": 1.5}, "from 0 to 1"),
         ({"mixing": "loo"}, "'leave-one-out'"),
+        ({"bandwidth": 0.1}, "no window holds 2 levels"),
         ({"monotone": "up"}, "'rising'"),
         ({"link": "probit", "model": GAP}, "only one"),
         ({"data": bq.Data([1, 2], [0, 0])}, "all 2 trials"),

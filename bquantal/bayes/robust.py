@@ -52,7 +52,7 @@ class MixingModel(NamedTuple):
         f = fit.part.at(fit.knots.level).left_out()[:, None, None]
         g = fit.local.smoother.fitted.left_out()[:, None]
         scores = log_score(fit.knots, g + _MIXING_GRID[:, None, None] * (f - g)) / fit.dispersion
-        return cls(logsumexp(scores - scores.max(), axis=1, b=fit.local.weights[-1]))
+        return cls(logsumexp(scores - scores.max(), axis=1, b=fit.local.narrower_weights))
 
     def __call__(self) -> dict[str, Array]:
         mixing = jnp.asarray(numpyro.sample("mixing", dist.Beta(*MIXING_PRIOR)))

@@ -18,7 +18,7 @@ def bootstrap(fit: RobustFit, stride: int, count: int, random: np.random.Generat
     knots, smoother, sparse = fit.knots, fit.local.smoother, fit.grid[::stride]
     refits = min(count, _MOST_REFITS)
     # The band's narrower bandwidths, because a bootstrap does not see the bias of smoothing.
-    widths = random.choice(smoother.widths, (refits, 1), p=fit.local.weights[-1])
+    widths = random.choice(smoother.widths, (refits, 1), p=fit.local.narrower_weights)
     weighted = random.gamma(
         knots.outcomes / fit.dispersion, fit.dispersion, (refits, 2, knots.size)
     )

@@ -23,6 +23,8 @@ from bquantal.fitting.pointwise import Mixture
 from bquantal.fitting.table import Summarised, format_table, quantile_table
 
 _GRID = 257
+# In tested ranges. Squares of positions stay finite within it.
+_FARTHEST = 1e100
 
 
 class TabulatedCurve(eqx.Module):
@@ -157,7 +159,7 @@ class FlexibleFit(Summarised, ABC):
         levels = checks.column("level", np.ravel(levels))
         if self.log:
             check_log_levels(levels)
-        return self.knots.span.position(levels)
+        return self.knots.span.position(levels).clip(-_FARTHEST, _FARTHEST)
 
     @cached_property
     def curve(self) -> Any:

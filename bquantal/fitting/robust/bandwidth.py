@@ -27,7 +27,7 @@ RULES = {
     "cv": "chosen by leave-one-out deviance",
     "amise": "chosen to minimise the asymptotic error",
 }
-_BINS_PER_WIDTH = 32
+_BINS_PER_WIDTH = 28
 # Half-widths are shares of the tested range.
 _WIDEST, _WIDEST_AMISE = 1.4, 0.5
 _PILOT_DEGREE = 4

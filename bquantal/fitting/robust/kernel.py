@@ -24,6 +24,8 @@ _BLOCK = 32
 _CHUNK, _CHUNKS = 32, 8
 _EXACT_TOLERANCE, _TOLERANCE = 1e-10, 1e-2
 _MAX_ITERATIONS = 60
+# The slope's trace of a prior matters only where a window sees one tight cluster of levels.
+_RIDGE_SHARES = (0.0, 1e-6, 1.0)
 
 
 class Windows(NamedTuple):
@@ -100,7 +102,7 @@ def _fit_window(
     size = degree + 1
     (total_weight,) = totals(lambda weight, _: [weight], 1)
     fake = window.fake / jnp.maximum(total_weight, 1e-100)
-    prior = window.ridge * np.diag(np.arange(size) == 2)
+    prior = window.ridge * jnp.array(_RIDGE_SHARES[:size])
 
     def expand(theta: Array) -> Quadratic:
         def terms(weight: Array, block: Rows) -> list[Array]:
@@ -116,9 +118,9 @@ def _fit_window(
 
         value, *rest = totals(terms, 3 * size)
         hessian = jnp.array([rest[size + row : 2 * size + row] for row in range(size)])
-        pull = jnp.diag(prior) * theta
+        pull = prior * theta
         return Quadratic(
-            value - 0.5 * pull[-1] * theta[-1], jnp.stack(rest[:size]) - pull, hessian - prior
+            value - 0.5 * jnp.sum(pull * theta), jnp.stack(rest[:size]) - pull, hessian - prior * np.eye(size)
         )
 
     tolerance = _EXACT_TOLERANCE if exact else _TOLERANCE

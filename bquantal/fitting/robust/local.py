@@ -44,22 +44,9 @@ def local_fit(
     return LocalFit(data, smoother, weights, bandwidth, dispersion)
 
 
-def _with_narrower(weights: Floats, smoother: Smoother) -> Floats:
-    """Add a row of the same weights, moved to a half and a quarter of each bandwidth.
-
-    The bandwidth that gives the best curve leaves a bias as large as the noise. Intervals that
-    ignore it cover too seldom, so they must hold this less biased curve's interval as well.
-    """
-    if len(weights) == 1:
-        return weights[None]
-    widths = smoother.widths
-    # Below the bandwidth that suits a wavy curve at this sample size, a step mostly adds noise.
-    least = np.minimum(0.7 * widths, 0.22 * smoother.degree * smoother.knots.trials.sum() ** -0.2)
-    wanted = np.maximum(np.outer([1 / 2, 1 / 4], widths), least)
-    moved = np.abs(np.log(wanted[..., None] / widths)).argmin(axis=-1)
-    rows = np.array([weights, np.bincount(moved.ravel(), np.tile(weights / 2, 2))])
-    rows[rows < _NEGLIGIBLE] = 0
-    return np.asarray(rows / rows.sum(axis=1, keepdims=True))
+def _pruned(weights: Floats) -> Floats:
+    kept = weights * (weights >= _NEGLIGIBLE)
+    return np.asarray(kept / kept.sum())
 
 
 class LocalFit(FlexibleFit):
@@ -68,7 +55,7 @@ class LocalFit(FlexibleFit):
     Attributes:
         bandwidth: The kernel's half-width; the weighted mean, if the curve is an average.
         degree: Of the local polynomial.
-        weights: Of the bandwidths; the first row gives the estimate, and any second the band.
+        weights: Of the bandwidths that are averaged.
     """
 
     def __init__(
@@ -81,9 +68,9 @@ class LocalFit(FlexibleFit):
     ) -> None:
         super().__init__(data, smoother.knots, dispersion)
         self.smoother, self.degree = smoother, smoother.degree
-        self.weights = _with_narrower(weights, smoother)
+        self.weights = _pruned(weights)
         self.method = f"local {'linear' if self.degree == 1 else 'quadratic'} logistic fit"
-        chosen, mean_width = isinstance(rule, str), self.weights[0] @ smoother.widths
+        chosen, mean_width = isinstance(rule, str), self.weights @ smoother.widths
         self.bandwidth = float(mean_width * self.knots.span.length if chosen else rule)
         self._rule = RULES[rule] if isinstance(rule, str) else "as given"
 
@@ -98,31 +85,46 @@ class LocalFit(FlexibleFit):
         return Mixture(*mixture)
 
     def _probability(self, position: Floats) -> Floats:
-        if self._is_many(position) and not self.smoother.exact:
+        if self.smoother.exact:
+            return self.mixture(position).probability
+        if self._is_many(position):
             grid, table = self._table
             return np.asarray(np.interp(position, grid, table.probability))
-        return self.mixture(position).probability
+        used = np.flatnonzero(self.weights)
+        return self.weights[used] @ self.smoother.only(used).at(position).probability
+
+    @cached_property
+    def narrower_weights(self) -> Floats:
+        """The same weights, moved to a half and a quarter of each bandwidth.
+
+        The bandwidth that gives the best curve leaves a bias as large as the noise. Intervals that
+        ignore it cover too seldom, so they must hold this less biased curve's interval as well.
+        """
+        widths = self.smoother.widths
+        # Below the bandwidth that suits a wavy curve at this sample size, a step mostly adds noise.
+        least = np.minimum(0.7 * widths, 0.22 * self.degree * self.knots.trials.sum() ** -0.2)
+        wanted = np.maximum(np.outer([1 / 2, 1 / 4], widths), least)
+        moved = np.abs(np.log(wanted[..., None] / widths)).argmin(axis=-1)
+        return _pruned(np.bincount(moved.ravel(), np.tile(self.weights / 2, 2)).astype(float))
 
     def _is_many(self, position: Floats) -> bool:
         return len(position) > max(_MOST_POINTS, _MOST_PAIRS / self.knots.size)
 
     def _exact(self, position: Floats) -> Mixture:
-        return self._weighted.at(position).mixed(self.weights[:, self.weights.any(axis=0)])
-
-    @cached_property
-    def _weighted(self) -> Smoother:
-        return self.smoother.only(np.flatnonzero(self.weights.any(axis=0)))
+        rows = np.array([self.weights, self.narrower_weights][: len(self.weights)])
+        used = np.flatnonzero(rows.any(axis=0))
+        return self.smoother.only(used).at(position).mixed(rows[:, used])
 
     @cached_property
     def _table(self) -> tuple[Floats, Mixture]:
-        narrowest = self._weighted.widths.min()
+        narrowest = self.smoother.widths[self.weights > 0].min()
         points = np.clip(_POINTS_PER_WIDTH / narrowest, _FEWEST_POINTS, _MOST_POINTS)
         grid = self.knots.spaced(int(points))
         return grid, self._exact(grid)
 
     @property
     def df(self) -> float:
-        return float(self.weights[0] @ self.smoother.df)
+        return float(self.weights @ self.smoother.df)
 
     def _description(self) -> list[str]:
         lines = [

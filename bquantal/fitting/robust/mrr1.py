@@ -7,6 +7,7 @@ import numpy as np
 from bquantal.core import checks
 from bquantal.core.checks import Floats
 from bquantal.core.data import Data
+from bquantal.core.errors import InputError
 from bquantal.core.links import LinkLike
 from bquantal.fitting.flexible import FlexibleFit
 from bquantal.fitting.knots import Knots, curve_rows
@@ -67,6 +68,11 @@ def mrr1(
 
     used = curve_rows(data, log)
     smoother = candidates(Knots.pool(used, log), bandwidth, degree, rescue=True)
+    if smoother.exact and np.isnan(smoother.fitted.log_odds).all():
+        raise InputError(
+            f"bandwidth is {bandwidth:g}, so narrow that no window holds {degree + 1} levels. It "
+            f"is a half-width in {'ln(level)' if log else 'the units of the level'}."
+        )
     parametric = fit_parametric(used, smoother.knots, link, model, dispersion)
     share, weights = _mix(parametric, smoother, mixing)
     local = LocalFit(used, smoother, weights, bandwidth, dispersion)
@@ -163,7 +169,7 @@ class RobustFit(FlexibleFit):
     def _gain(self) -> float:
         """How much better than the model the mixed curve predicts trials that were left out."""
         model = self.part.at(self.knots.level).left_out()
-        local = self.local.weights[0] @ self.local.smoother.fitted.left_out()
+        local = self.local.weights @ self.local.smoother.fitted.left_out()
         mixed = np.where(np.isnan(local), model, local + self.mixing * (model - local))
         return float(log_score(self.knots, mixed) - log_score(self.knots, model))
 

@@ -48,6 +48,8 @@ class Smoother:
         return np.asarray(np.fmax(self.fitted.leverage, 0) @ self.knots.trials)
 
     def only(self, chosen: np.ndarray) -> Self:
+        if len(chosen) == len(self.widths):
+            return self
         smoother = replace(self, widths=self.widths[chosen])
         if "fitted" in vars(self):
             vars(smoother)["fitted"] = Pointwise(*(values[chosen] for values in self.fitted))
