@@ -57,10 +57,10 @@ def coverage():
 
 
 def posterior():
-    for case, l50, samples in cases(60):
+    for case, l50, samples in cases(100):
         held, mixing = [], []
         for seed, data in enumerate(samples):
-            settings = {"robust": True, "chains": 2, "draws": 200, "pointwise": False, "seed": seed}
+            settings = {"robust": True, "chains": 1, "draws": 200, "pointwise": False, "seed": seed}
             draws = bq.posterior(data, **settings).posterior
             lower, upper = np.nanquantile(draws["L_p"], [0.05, 0.95])
             held.append(lower <= l50[0] <= upper)

@@ -28,10 +28,13 @@ def robust(data, **settings):
 def test_a_right_model_is_trusted_and_agrees_with_its_fit():
     results = [robust(sample(LOGIT, seed)).posterior for seed in range(5)]
     assert np.median([draws["mixing"].mean() for draws in results]) > 0.55
-    expected = bq.fit(sample(LOGIT, 0)).quantile(0.5, 0.9)[["lower", "estimate", "upper"]]
-    np.testing.assert_allclose(
-        np.quantile(results[0]["L_p"], [0.05, 0.5, 0.95]), expected.iloc[0], atol=20
-    )
+    ours = np.array([np.quantile(draws["L_p"], [0.05, 0.5, 0.95]) for draws in results])
+    tables = [bq.fit(sample(LOGIT, seed), dispersion=1).quantile(0.5, 0.9) for seed in range(5)]
+    lower, estimate, upper = np.vstack(
+        [table[["lower", "estimate", "upper"]] for table in tables]
+    ).T
+    np.testing.assert_allclose(ours[:, 1], estimate, atol=20)
+    assert 1 < np.median((ours[:, 2] - ours[:, 0]) / (upper - lower)) < 1.6
 
 
 def test_a_shatter_gap_is_not_trusted_and_has_three_crossings():

@@ -31,7 +31,8 @@ from bquantal.fitting.robust.mixing import log_score
 from bquantal.fitting.robust.mrr1 import RobustFit, mrr1
 
 DIMS = {"L_p": ["p"], "L_p_highest": ["p"], "crossings": ["p"], "curve": ["curve_level"]}
-MIXING_PRIOR = (1.0, 1.0)
+# The best mixing tends to 0 or to 1, so the prior leans to both ends.
+MIXING_PRIOR = (0.5, 0.5)
 # Finest near 0 and 1, where a large sample puts the whole posterior.
 _MIXING_GRID = np.sin(np.linspace(0, np.pi / 2, 257)) ** 2
 # The local draws are fitted, and the curve is kept, at every so many points of the fit's grid.

@@ -120,7 +120,9 @@ def _fit_window(
         hessian = jnp.array([rest[size + row : 2 * size + row] for row in range(size)])
         pull = prior * theta
         return Quadratic(
-            value - 0.5 * jnp.sum(pull * theta), jnp.stack(rest[:size]) - pull, hessian - prior * np.eye(size)
+            value - 0.5 * jnp.sum(pull * theta),
+            jnp.stack(rest[:size]) - pull,
+            hessian - prior * np.eye(size),
         )
 
     tolerance = _EXACT_TOLERANCE if exact else _TOLERANCE

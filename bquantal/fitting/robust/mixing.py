@@ -36,8 +36,11 @@ def log_score(knots: Knots, curves: Floats) -> Floats:
     return np.asarray(log_terms(tails, knots, np).sum(axis=-1))  # type: ignore[arg-type]
 
 
-def bandwidth_weights(smoother: Smoother, probability: Floats | None = None) -> Floats:
-    """Exponential weights on Mallows' Cp of each bandwidth's curve, or of the one given for it.
+def bandwidth_weights(smoother: Smoother, mixed: Floats | None = None) -> Floats:
+    """Exponential weights on Mallows' Cp of each bandwidth's curve.
+
+    Its `mixed` curve, if given, has half the say: with all of it, a good model would excuse any
+    local curve, however poor.
 
     A likelihood criterion would charge narrow windows for their freedom in the flat tails, where it
     does no harm, and so would smooth real features away.
@@ -45,9 +48,9 @@ def bandwidth_weights(smoother: Smoother, probability: Floats | None = None) -> 
     if len(smoother.widths) == 1:
         return np.ones(1)
     knots, own = smoother.knots, smoother.fitted.probability
-    probability = own if probability is None else probability
+    curves = np.array([own] if mixed is None else [own, mixed])
     variance = own * (1 - own)
-    misfit = probability**2 @ knots.trials - 2 * probability @ knots.responses
+    misfit = (curves**2 @ knots.trials - 2 * curves @ knots.responses).sum(axis=0) / len(curves)
     optimism = (smoother.fitted.leverage * variance) @ knots.trials
     middling = variance[len(own) // 2]
     typical_variance = (middling**2 @ knots.trials) / (middling @ knots.trials)
