@@ -67,7 +67,7 @@ def plot(mse):
         row[0].set_ylabel("n × mean squared error")  # noqa: RUF001
     for ax in axes[-1]:
         ax.set_xlabel("trials, n")
-    axes[0, 0].legend()
+    axes[1, 0].legend()
     figure.tight_layout()
     figure.savefig("mrr1_theorems.png", dpi=110)
 

@@ -34,7 +34,7 @@ def test_a_right_model_is_trusted_and_agrees_with_its_fit():
         [table[["lower", "estimate", "upper"]] for table in tables]
     ).T
     np.testing.assert_allclose(ours[:, 1], estimate, atol=20)
-    assert 1 < np.median((ours[:, 2] - ours[:, 0]) / (upper - lower)) < 1.6
+    assert 1 < np.median((ours[:, 2] - ours[:, 0]) / (upper - lower)) < 2
 
 
 def test_a_shatter_gap_is_not_trusted_and_has_three_crossings():

@@ -11,17 +11,19 @@ from bquantal.fitting.robust.mrr1 import RobustFit
 
 # Each refit may serve several draws. The error this adds is a few hundredths of a deviation.
 _MOST_REFITS = 1000
+# The variance of a trial's weight. At 1, intervals from 100 trials cover too seldom: a bootstrap
+# resamples residuals that the fit has shrunk, and leaves the fake trials as they are.
+_WEIGHT_VARIANCE = 1.7
 
 
 def bootstrap(fit: RobustFit, stride: int, count: int, random: np.random.Generator) -> Floats:
-    """The local curve on the fit's grid, refitted with an exponential weight on each trial."""
+    """The local curve on the fit's grid, refitted with a gamma weight on each trial."""
     knots, smoother, sparse = fit.knots, fit.local.smoother, fit.grid[::stride]
     refits = min(count, _MOST_REFITS)
     # The band's narrower bandwidths, because a bootstrap does not see the bias of smoothing.
     widths = random.choice(smoother.widths, (refits, 1), p=fit.local.narrower_weights)
-    weighted = random.gamma(
-        knots.outcomes / fit.dispersion, fit.dispersion, (refits, 2, knots.size)
-    )
+    variance = _WEIGHT_VARIANCE * fit.dispersion
+    weighted = random.gamma(knots.outcomes / variance, variance, (refits, 2, knots.size))
     log_odds = np.empty((refits, len(sparse)))
     for row, width, (responses, misses) in zip(log_odds, widths, weighted, strict=True):
         counts = knots._replace(responses=responses, trials=responses + misses)
