@@ -9,10 +9,13 @@ from scipy.special import expit
 from scipy.stats import binom
 
 import bquantal as bq
-from bquantal.fitting.models import fit_model
 
 GAP = bq.ShatterGap(intact=(1700, 60), transition=(2050, 50), shattered=(2450, 70))
 ASSAY = bq.Data([1, 2, 4, 8, 16], [2, 5, 9, 15, 18], 20)
+
+
+def fit_model(data, model, **settings):
+    return bq.fit(data, model=model, **settings)
 
 
 def logistic(level, middle=1.0, width=1.0):

@@ -2,20 +2,26 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
+from bquantal.core import checks
 from bquantal.core.checks import Floats
-from bquantal.core.curves import from_axis, to_axis
+from bquantal.core.curves import check_log_levels, from_axis, to_axis
 from bquantal.core.data import Data
-from bquantal.fitting.fit import require_two_levels, usable_rows
+from bquantal.fitting.assay import require_data, subset
+from bquantal.fitting.single import require_two_levels
 
 
 def curve_rows(data: Data, log: bool) -> Data:
     """The checked rows of one group. A curve of any shape in ln(level) has no use for controls."""
-    if log and isinstance(data, Data) and not data.level.all():
-        data = jax.tree.map(lambda values, keep=data.level != 0: values[keep], data)
-    used, _ = usable_rows(data, log)
+    require_data(data)
+    groups, rule = len(data.group_names), "groups are never pooled, so fit one at a time"
+    checks.require(groups <= 1, "The number of groups", groups, rule)
+    kept = data.trials > 0
+    if log:
+        check_log_levels(data.level)
+        kept &= data.level > 0
+    used = data if kept.all() else subset(data, kept)
     require_two_levels(used)
     return used
 
