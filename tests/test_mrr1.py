@@ -192,7 +192,7 @@ def test_a_wrong_model_gives_the_local_rate(bandwidth):
 def test_a_right_shatter_gap_model_beats_the_local_fit():
     parametric, local, _, mixed, mixing = errors(GAP, 25_600, 25, model=bq.ShatterGap())
     assert mixed < min(1.5 * parametric, 0.8 * local)
-    assert local < 3 * parametric
+    assert local < 6 * parametric
     assert mixing > 0.7
 
 

@@ -124,7 +124,8 @@ def _sample_mixing(
 ) -> nuts.Chains:
     log_odds = Standardised({"mixing": 0.0}, {"mixing": 1.0})
     starts = random.uniform(-2, 2, (settings.chains, 1))
-    return nuts.run(MixingModel.of(fit), log_odds, starts, settings, random)
+    model: Any = MixingModel.of(fit)
+    return nuts.run(model, log_odds, starts, settings, random)
 
 
 @compiled

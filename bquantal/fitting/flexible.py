@@ -191,12 +191,14 @@ class FlexibleFit(Summarised, ABC):
         """The test behind the dispersion rule; None where the data are too sparse for it."""
         if not scatter.is_testable(self.data) or np.isnan(self._log_tails).any():
             return None
-        return scatter.pearson_test(self.data, self._log_tails, round(self.df))
+        one_group = np.zeros(len(self.data), int)
+        test = scatter.pearson_tests(self.data, self._log_tails, round(self.df), one_group)
+        return scatter.PearsonTest(*(each.item() for each in test)) if test.df[0] else None
 
     @property
     def dispersion(self) -> float:
         """The factor on the binomial variance that the intervals use."""
-        return self._dispersion.factor
+        return float(self._dispersion.factor)
 
     @cached_property
     def _dispersion(self) -> scatter.Dispersion:

@@ -9,7 +9,7 @@ from bquantal.core.checks import Floats
 from bquantal.core.curves import check_log_levels, from_axis, to_axis
 from bquantal.core.data import Data
 from bquantal.fitting.assay import require_data, subset
-from bquantal.fitting.single import require_two_levels
+from bquantal.fitting.failures import require_two_levels
 
 
 def curve_rows(data: Data, log: bool) -> Data:

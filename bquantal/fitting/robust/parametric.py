@@ -80,7 +80,7 @@ def _of_link(found: Fit, knots: Knots) -> Parametric:
 
 def _log_odds(link: Link, z: Floats) -> Any:
     """The log odds, and their derivative in z."""
-    return (z, 1.0) if link is LINKS["logit"] else _in_pieces(_from_tails, link, z)
+    return (z, 1.0) if link is LINKS["logit"] else _in_pieces(_from_tails, link, z)  # type: ignore[arg-type]
 
 
 @compiled
