@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -52,24 +51,25 @@ class LinkFamily(NamedTuple):
 
 
 class FunctionFamily(NamedTuple):
-    """A user's `function(level, **parameters)`, which gives the probability of a response."""
+    """A user's `function(level, **parameters)`, as in `Model`. With `log` it gets ln(level)."""
 
     function: Callable[..., Array]
+    log: bool
 
     def __call__(self, values: Mapping[str, Any]) -> CurveLike:
         parameters = list(inspect.signature(self.function).parameters.values())[1:]
         if not any(each.kind is each.VAR_KEYWORD for each in parameters):
             values = {each.name: values[each.name] for each in parameters if each.name in values}
-        return partial(_clipped, self.function, values)
+        return lambda level: _clipped(self.function(to_axis(level, self.log), **values))
 
     @property
     def nuisances(self) -> tuple[str, ...]:
         return ()
 
 
-def _clipped(function: Callable[..., Array], values: Mapping[str, Any], level: Array) -> Array:
+def _clipped(given: Array | tuple[Array, Array]) -> Array:
     """A probability that rounds to 0 or 1 would make the gradient NaN."""
-    probability = function(level, **values)
+    probability = given[0] if isinstance(given, tuple) else given
     precision = jnp.finfo(probability.dtype)
     valid = (probability >= 0) & (probability <= 1 + precision.eps)
     return jnp.where(valid, jnp.clip(probability, precision.tiny**0.5, 1 - precision.eps), jnp.nan)

@@ -35,6 +35,7 @@ def posterior(
     absolute: bool = False,
     dispersion: float | None = None,
     pool: bool = False,
+    robust: bool = False,
     chains: int = 4,
     draws: int = 1000,
     pointwise: bool = True,
@@ -55,6 +56,7 @@ def posterior(
         absolute: Read p as a probability, not as a share of the way from floor to ceiling.
         dispersion: 1 keeps the model binomial even where Pearson's test finds extra scatter.
         pool: Let groups borrow strength from each other. By default each stands alone.
+        robust: Mix the curve with a local fit, as `mrr1` does. L_p is then absolute.
         pointwise: Keep the log-likelihood and the predictive draws for each row.
 
     Warns:
@@ -68,6 +70,9 @@ def posterior(
     checks.require(
         dispersion in (None, 1), "dispersion", dispersion, "here it can only be 1 or None"
     )
+    alone = len(data.group_names) <= 1 and floor is None and ceiling is None
+    checks.require(alone or not robust, "robust", robust, "it takes one group, and no asymptotes")
+    absolute = absolute or robust
     p = checks.probabilities("p", p)
     random = np.random.default_rng(checks.whole("seed", seed, 0, 2**63 - 1))
 
@@ -83,6 +88,11 @@ def posterior(
     else:
         task = problem.Problem.of(data, options)
         sample, kept, dims = sampling.sample(task, request, random), task.assay.kept, {"L_p": ["p"]}
+    if robust:
+        from bquantal.bayes.robust import DIMS, mixed
+
+        sample, coords["curve_level"] = mixed(sample, task, request, random, model, dispersion)
+        dims = DIMS
     attrs = _attributes(sample, options, request)
     result = inference_data.build(sample, subset(data, kept), coords, dims, attrs)
     result.attrs["summary"] = result.posterior.attrs["summary"] = repr(summary(result))

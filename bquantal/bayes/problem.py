@@ -14,7 +14,7 @@ from bquantal.bayes.priors import DATA_DEFAULT, as_density, implied_guess, level
 from bquantal.bayes.quadrature import Density
 from bquantal.core.asymptotes import ESTIMATE
 from bquantal.core.checks import Floats
-from bquantal.core.curves import Curve
+from bquantal.core.curves import Curve, check_log_levels
 from bquantal.core.data import Data, FakeData
 from bquantal.core.errors import BquantalError, InputError
 from bquantal.core.links import Link
@@ -55,9 +55,13 @@ class Problem(NamedTuple):
                     "A curve of your own needs a prior for its parameters: a dict of NumPyro "
                     "distributions, or a NumPyro model."
                 )
+            if log:
+                check_log_levels(data.level)
             assay = Assay.of(data, False)
             return cls(
-                CurveModel(Sites.of(prior), FunctionFamily(options.function), padded(assay.data)),
+                CurveModel(
+                    Sites.of(prior), FunctionFamily(options.function, log), padded(assay.data)
+                ),
                 assay,
                 None,
                 None,

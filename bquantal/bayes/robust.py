@@ -116,7 +116,7 @@ def _point_fit(sample: Sample, problem: Problem, model: Any, dispersion: float |
             name: np.median(sample.posterior[name]) for name in names & sample.posterior.keys()
         }
         model = Model(model, dict(sorted(start.items())))
-    return mrr1(data, model=model, dispersion=dispersion)
+    return mrr1(data, model=model, log=family.log, dispersion=dispersion)
 
 
 def _sample_mixing(

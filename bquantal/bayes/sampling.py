@@ -18,7 +18,7 @@ from bquantal.bayes.problem import Problem, padded
 from bquantal.core.asymptotes import BoundedLink
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.curves import Curve, log_tails
+from bquantal.core.curves import Curve, from_axis, log_tails, to_axis
 from bquantal.core.data import Data
 from bquantal.core.errors import InputError
 from bquantal.core.likelihood import log_coefficients
@@ -164,7 +164,12 @@ def reported(problem: Problem, draws: dict[str, Floats], request: Request) -> di
     if isinstance(family, LinkFamily):
         levels = [link_levels(family, draws, p, request.absolute) for p in request.p]
         return {"L_p": np.stack(levels, axis=-1), **draws, "scale": family.sign * draws["scale"]}
-    levels = [_first_crossings(family, draws, p, level.min(), level.max()) for p in request.p]
+    tested = to_axis(level[level > 0] if family.log else level, family.log)
+    on_axis = family._replace(log=False)
+    levels = [
+        from_axis(_first_crossings(on_axis, draws, p, tested.min(), tested.max()), family.log)
+        for p in request.p
+    ]
     return {"L_p": np.stack(levels, axis=-1), **draws}
 
 

@@ -85,7 +85,16 @@ def fit(
         else:
             asked = {} if robust else {"side": side, "absolute": absolute}
             table = result.quantile(p, confidence, **asked)
-            show(result.describe(), table, plotted(result, p=p, confidence=confidence), **rest)
+            unreached = [
+                f"The curve does not reach p = {each:g} within the tested levels."
+                for each in table.attrs.get("unreached", [])
+            ]
+            show(
+                result.describe() + unreached,
+                table,
+                plotted(result, p=p, confidence=confidence),
+                **rest,
+            )
             return
     result = bq.posterior(
         data, p, robust=robust, absolute=absolute, seed=seed, pointwise=robust, **model

@@ -143,19 +143,21 @@ def log_tails(curve: CurveLike, level: Any) -> Pair:
 
 def host_log_tails(link: Link | BoundedLink, z: Floats) -> Floats:
     link = link if isinstance(link, BoundedLink) else BoundedLink(link)
-    return _in_pieces(_stacked_log_tails, link, z)
+    return in_pieces(_stacked_log_tails, link, z)
 
 
 def host_quantiles(link: Link, p: Floats) -> Floats:
     return np.array([_link_quantile(link, value) for value in p])
 
 
-def _in_pieces(function: Callable[..., Floats], link: BoundedLink, values: Floats) -> Floats:
+def in_pieces(function: Callable[..., Floats], settings: Any, values: Floats) -> Floats:
     """Apply an elementwise function to any length with one of two compiled shapes."""
     size = 512 if len(values) < 30_000 else 65_536
     padded = np.zeros((max(1, -(-len(values) // size)), size))
     padded.flat[: len(values)] = values
-    return np.concatenate([function(link, piece) for piece in padded], axis=-1)[..., : len(values)]
+    return np.concatenate([function(settings, piece) for piece in padded], axis=-1)[
+        ..., : len(values)
+    ]
 
 
 @compiled

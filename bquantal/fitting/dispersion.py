@@ -61,6 +61,12 @@ def is_testable(data: Counts) -> bool:
     return 2 * np.count_nonzero(data.trials >= MIN_TYPICAL_TRIALS) >= max(len(data), 1)
 
 
+def pearson_test(data: Counts, log_tails: Floats, parameters: int) -> PearsonTest | None:
+    """Of one group; None where the data are too sparse for it."""
+    test = pearson_tests(data, log_tails, parameters, np.zeros(len(data), int))
+    return PearsonTest(*(each.item() for each in test)) if test.df[0] else None
+
+
 def pearson_tests(
     data: Counts, log_tails: Floats, parameters: int, group: np.ndarray
 ) -> PearsonTest:

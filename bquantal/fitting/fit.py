@@ -8,6 +8,7 @@ from bquantal.core.links import LinkLike, as_link
 from bquantal.fitting.assay import Assay, require_data
 from bquantal.fitting.dispersion import Dispersion
 from bquantal.fitting.grouped import GroupedFit, Method
+from bquantal.fitting.models import ModelLike, fit_model
 from bquantal.fitting.result import METHODS
 from bquantal.fitting.single import fit_assay
 
@@ -16,6 +17,7 @@ def fit(
     data: Data,
     link: LinkLike = "logit",
     *,
+    model: ModelLike | None = None,
     log: bool = False,
     method: str = "mle",
     dispersion: float | None = None,
@@ -29,6 +31,7 @@ def fit(
     Args:
         data: The observations.
         link: "logit", "probit", "cloglog", "cauchit", or a `Link` of your own.
+        model: A `Model`, such as `ShatterGap()`, in place of the link. Returns a `ModelFit`.
         log: Fit in ln(level). Rows at level 0 are then controls, and if any responded the floor is
             estimated.
         method: "mle", or "firth" for the Jeffreys penalty, which needs no overlap.
@@ -40,6 +43,10 @@ def fit(
         FitError: No maximum exists. The message says why, and what to do instead.
     """
     require_data(data)
+    if model is not None:
+        plain = (link, method, floor, ceiling) == ("logit", "mle", None, None)
+        checks.require(plain, "model", model, "it takes no link, method, floor or ceiling")
+        return fit_model(data, model, log=log, dispersion=dispersion)
     link, firth = as_link(link), checks.one_of("method", method, METHODS) == "firth"
     fixed = None if dispersion is None else Dispersion(checks.positive("dispersion", dispersion))
     if len(data.group_names) > 1:

@@ -191,9 +191,7 @@ class FlexibleFit(Summarised, ABC):
         """The test behind the dispersion rule; None where the data are too sparse for it."""
         if not scatter.is_testable(self.data) or np.isnan(self._log_tails).any():
             return None
-        one_group = np.zeros(len(self.data), int)
-        test = scatter.pearson_tests(self.data, self._log_tails, round(self.df), one_group)
-        return scatter.PearsonTest(*(each.item() for each in test)) if test.df[0] else None
+        return scatter.pearson_test(self.data, self._log_tails, round(self.df))
 
     @property
     def dispersion(self) -> float:

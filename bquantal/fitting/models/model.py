@@ -13,7 +13,7 @@ from jax import Array
 from bquantal.core import checks
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.curves import _in_pieces, check_log_levels, to_axis
+from bquantal.core.curves import check_log_levels, in_pieces, to_axis
 from bquantal.core.errors import InputError
 from bquantal.core.links import Pair
 from bquantal.fitting.knots import Knots
@@ -67,7 +67,7 @@ class ModelCurve(eqx.Module):
         shape, levels = np.shape(levels), checks.column("level", np.ravel(levels))
         if self.log:
             check_log_levels(levels)
-        return _in_pieces(_call, self, levels).reshape(shape)  # type: ignore[arg-type]
+        return in_pieces(_call, self, levels).reshape(shape)
 
 
 _call = compiled(ModelCurve.__call__)

@@ -10,7 +10,7 @@ from jax import Array
 
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.curves import _in_pieces
+from bquantal.core.curves import in_pieces
 from bquantal.core.likelihood import log_terms
 from bquantal.core.newton import Quadratic, climb, quadratic
 from bquantal.core.rows import Rows
@@ -98,7 +98,7 @@ def _ascend(
 
 def log_odds_and_gradient(family: Family, values: Floats, level: Floats) -> tuple[Floats, Floats]:
     """The gradient has one row for each parameter."""
-    stacked = _in_pieces(_log_odds_and_gradient, (family, values), level)  # type: ignore[arg-type]
+    stacked = in_pieces(_log_odds_and_gradient, (family, values), level)
     return stacked[0], np.nan_to_num(stacked[1:], posinf=0, neginf=0)
 
 

@@ -9,7 +9,7 @@ from jax import Array
 
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.curves import _in_pieces
+from bquantal.core.curves import in_pieces
 from bquantal.core.data import Data
 from bquantal.core.errors import FitError
 from bquantal.core.links import LINKS, Link, LinkLike
@@ -80,7 +80,7 @@ def _of_link(found: Fit, knots: Knots) -> Parametric:
 
 def _log_odds(link: Link, z: Floats) -> Any:
     """The log odds, and their derivative in z."""
-    return (z, 1.0) if link is LINKS["logit"] else _in_pieces(_from_tails, link, z)  # type: ignore[arg-type]
+    return (z, 1.0) if link is LINKS["logit"] else in_pieces(_from_tails, link, z)
 
 
 @compiled
