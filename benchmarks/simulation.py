@@ -86,7 +86,8 @@ def main():
     if "--quick" not in sys.argv:
         print(f"10,000,000 replications: peak memory {peak_memory():.0f} MB (target 1,000)")
     heading("simulate(RepeatedMLE), CPU time for each simulated test", "numba")
-    for link, terms in dict(logit=logit, probit=probit, cloglog=cloglog, cauchit=cauchit).items():
+    for terms in (logit, probit, cloglog, cauchit):
+        link = terms.__name__
         design = bq.designs.RepeatedMLE(link=link, scale=1, prior=FAKE)
         loop = scalar_loop(terms, bq.Curve(link).quantile(0.5))
         for runs in (20, 40, 200):

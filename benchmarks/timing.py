@@ -43,9 +43,7 @@ def report(case: str, ours: float, peer: float, target: float | None = None) -> 
 
 
 def heading(title: str, peer: str) -> None:
-    device = jax.devices()[0].device_kind
+    machine = f"{os.cpu_count()} cores, {jax.devices()[0].device_kind}"
     print(f"\n{title}")
-    print(
-        f"Python {platform.python_version()}, JAX {jax.__version__}, {os.cpu_count()} cores, {device}"
-    )
+    print(f"Python {platform.python_version()}, JAX {jax.__version__}, {machine}")
     print(f"{'':46} {'bquantal':>9} {peer:>9}")

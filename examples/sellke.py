@@ -65,7 +65,7 @@ def escape():
             test = after(rule(name, slope), [])
             while test.ask() <= 10 and len(test) < 1000:
                 test.tell(0)
-            needed = len(test)
+            needed, steps = len(test), np.diff(test.data.level)[:3].round(6)
             if test.ask() <= 10:
                 # RM's level after n observations is (H(n + 2) - 3/2) / (2 * slope).
                 harmonic = 1.5 + 20 * slope - np.euler_gamma
@@ -74,9 +74,7 @@ def escape():
                         optimize.brentq(lambda n, h=harmonic: special.digamma(n + 3) - h, 1, 1e12)
                     )
                 )
-            print(
-                f"  {name:7} slope {slope:<5} first steps {np.diff(test.data.level)[:3].round(6)} {needed:>14,}"
-            )
+            print(f"  {name:7} slope {slope:<5} first steps {steps} {needed:>14,}")
 
 
 def influence():

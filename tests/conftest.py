@@ -59,3 +59,12 @@ def release_compiled_code():
     """Thousands of live executables would exhaust the process's memory maps."""
     yield
     jax.clear_caches()
+
+
+def pytest_collection_modifyitems(config, items):
+    """BQUANTAL_MANUAL_SHARE=i/n runs one nth of the snippets and examples, which are slow."""
+    index, parts = map(int, os.environ.get("BQUANTAL_MANUAL_SHARE", "0/1").split("/"))
+    manual = [item for item in items if item.get_closest_marker("manual")]
+    others = [item for number, item in enumerate(manual) if number % parts != index]
+    items[:] = [item for item in items if item not in others]
+    config.hook.pytest_deselected(items=others)

@@ -26,7 +26,8 @@ def rows(data):
     [
         "level,responses,trials\n0.5,1,20\n1.5,9,20\n1200,18,21\n",
         "DOSE (µg);Killed;N\r\n0,5;1;20\r\n\r\n1,5;9;20\r\n1.200,0;18;21\r\n;;\r\n",
-        "Trial 7, 3 May\nDose response, lab 2\n\nconc\tNo. dead\tNumber tested\t\n0.5\t1\t20\t\n1.5\t9\t20\t\n1200\t18\t21\t",
+        "Trial 7, 3 May\nDose response, lab 2\n\nconc\tNo. dead\tNumber tested\t\n"
+        "0.5\t1\t20\t\n1.5\t9\t20\t\n1200\t18\t21\t",
         'sep=,\n"dose_mg","n_dead","n","% dead"\n"0,5",1,20,5\n"1,5",9,20,45\n1200,18,21,86\n',
         "stress  failed  tested\n  0.5   1  20\n  1.5   9  20\n 1200  18  21\n",
         "Alive,Velocity,Dead\n19,.5,1\n11,1.5,9\n3,1.2e3,18.0\n",

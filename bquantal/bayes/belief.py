@@ -49,8 +49,7 @@ class Belief(eqx.Module):
 
     def _must_fall(self) -> bool:
         ranges = self.ranges[np.argsort(self.p)]
-        middles = ranges.sum(axis=1, where=np.isfinite(ranges).all(axis=1)[:, None], initial=0)
-        middles = middles[np.isfinite(ranges).all(axis=1)]
+        middles = ranges[np.isfinite(ranges).all(axis=1)].mean(axis=1)
         return bool(
             ranges[-1, 1] <= ranges[0, 0] or (middles.size > 1 and middles[-1] < middles[0])
         )

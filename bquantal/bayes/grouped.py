@@ -12,7 +12,7 @@ from bquantal.core.errors import InputError
 from bquantal.fitting.assay import groups
 
 # How the independent runs' statistics become those of one joint run.
-_JOINT = {"diverging": np.any, "acceptance_rate": np.mean, "step_size": np.min}
+_JOINT: dict[str, Any] = {"diverging": np.any, "acceptance_rate": np.mean, "step_size": np.min}
 # What a parameter is in a group whose model lacks it.
 _ABSENT = {"floor": 0.0, "ceiling": 1.0, "correlation": 0.0}
 
@@ -61,7 +61,7 @@ def _side_by_side(samples: dict[Any, Sample]) -> Sample:
         {
             name: _JOINT.get(name, np.sum)([part.stats[name] for part in parts], axis=0)
             for name in parts[0].stats
-        },  # type: ignore[operator]
+        },
         {name: np.hstack([part.rows[name] for part in parts]) for name in parts[0].rows},
         [f"in group {name}, {note}" for name, part in samples.items() for note in part.notes],
         "; ".join(

@@ -1,4 +1,4 @@
-"""The one module that knows ArviZ, whose 0.23 and 1.x releases build their container differently."""
+"""The one module that knows ArviZ, whose 0.23 and 1.x releases differ."""
 
 import warnings
 from typing import Any, NamedTuple

@@ -119,7 +119,7 @@ class CurveModel(NamedTuple):
 
 def density_sites(density: StudentPrior | FakePrior, frame: Curve) -> None:
     """Sample "scale", then "location", in the user's units."""
-    base, unit = getattr(density, "base", density), abs(frame.scale)
+    base, unit = density.base if isinstance(density, FakePrior) else density, abs(frame.scale)
     log_unit = jnp.log(unit)
     scale = numpyro.sample(
         "scale", student_site(base.scale_df, log_unit + base.scale_centre, base.scale_spread, True)

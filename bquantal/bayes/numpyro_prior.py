@@ -164,7 +164,7 @@ class NumPyroPrior(NamedTuple):
 
 
 def as_density(sites: Sites, frame: Curve) -> NumPyroPrior | StudentPrior:
-    """The model's own density or, if it has further latent sites, a t prior matched to its draws."""
+    """The model's own density or, if it has other latent sites, a t prior matched to its draws."""
     exact = NumPyroPrior(sites, frame, (0.0, 1.0, 0.0, 1.0))
     location, log_scale = exact.draw(np.random.default_rng(0), _EXTENT_DRAWS)
     if set(sites.supports()) == {"location", "scale"}:

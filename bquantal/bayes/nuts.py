@@ -47,7 +47,7 @@ class Chains(NamedTuple):
 
 
 def run(
-    model: Callable[[], dict[str, Array]],
+    model: Any,
     coordinates: Coordinates,
     starts: Floats,
     settings: Settings,
@@ -87,7 +87,7 @@ def run(
 
 @compiled
 def _sample(
-    model: Callable[[], dict[str, Array]],
+    model: Any,
     coordinates: Coordinates,
     axes: tuple[Array, Array],
     starts: Array,

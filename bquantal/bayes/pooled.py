@@ -25,7 +25,7 @@ from bquantal.core.rows import Rows
 from bquantal.fitting.assay import groups
 
 MAX_GROUPS = 500
-# Log-normal priors on the spread between groups: of the location in standard units, of the log scale.
+# Log-normal priors on the spreads between groups, of the location and of the log scale.
 _BETWEEN_CENTRE, _BETWEEN_SPREAD = np.log([0.5, 0.25]), 1.0
 
 
@@ -36,17 +36,17 @@ class _Model(NamedTuple):
     density: Density
     frame: Curve
     group: Any
-    count: int
+    groups: int
 
     def __call__(self) -> dict[str, Array]:
         typical = numpyro.sample("typical", dist.ImproperUniform(constraints.real, (), (2,)))
         numpyro.factor("typical_prior", self.density.log_density(*typical))
         between = numpyro.sample("between", dist.LogNormal(_BETWEEN_CENTRE, _BETWEEN_SPREAD))
-        own = numpyro.sample("own", dist.Normal(typical, between).expand((self.count, 2)))
+        own = numpyro.sample("own", dist.Normal(typical, between).expand((self.groups, 2)))
         values = self.in_user_units(own, between, jnp)
         for name in self.curves.nuisances:
             values[name] = numpyro.sample(
-                name, dist.Beta(*NUISANCE_PRIORS[name]).expand((self.count,))
+                name, dist.Beta(*NUISANCE_PRIORS[name]).expand((self.groups,))
             )
         by_row = {name: each[self.group] for name, each in values.items() if each.ndim}
         numpyro.factor("responses", self.curves.pointwise(by_row, self.curves.data)[0].sum())
@@ -64,8 +64,8 @@ class _Model(NamedTuple):
     def draw(self, random: np.random.Generator, count: int) -> dict[str, Any]:
         typical = np.column_stack(self.density.draw(random, count))
         between = random.lognormal(_BETWEEN_CENTRE, _BETWEEN_SPREAD, (count, 2))
-        own = random.normal(typical[:, None], between[:, None], (count, self.count, 2))
-        nuisances = self.curves.draw_nuisances(random, (count, self.count))
+        own = random.normal(typical[:, None], between[:, None], (count, self.groups, 2))
+        nuisances = self.curves.draw_nuisances(random, (count, self.groups))
         return self.in_user_units(own, between, np) | nuisances
 
 
@@ -123,8 +123,7 @@ def sample(whole: Problem, request: sampling.Request, random: np.random.Generato
     parts: list[tuple[np.ndarray, Data]] = [(rows, part) for _, rows, part in groups(data)]
     stand_ins = [sampling.stand_in(whole, part, nuisances) for _, part in parts]
     moments = np.array([_alone(link, rows) for link, rows, _ in stand_ins])
-    centre = [[0, 0, *logit(guesses)] for _, _, guesses in stand_ins]
-    centre = np.append(np.zeros(4), centre)
+    centre = np.append(np.zeros(4), [[0, 0, *logit(guesses)] for _, _, guesses in stand_ins])
     starts = centre + random.uniform(-1, 1, (chains, len(centre)))
     run = nuts.run(
         model, _Shrunk(moments[:, 0], moments[:, 1], nuisances), starts, request.settings, random
@@ -136,7 +135,7 @@ def sample(whole: Problem, request: sampling.Request, random: np.random.Generato
         own = [
             {n: x[:, index] for n, x in each.items() if x.ndim > 1} for each in (posterior, prior)
         ]
-        for name, values in sampling.predictions(curves, *own, part, random).items():
+        for name, values in sampling.predictions(curves, own[0], own[1], part, random).items():
             rows.setdefault(name, np.empty((len(values), len(data)), values.dtype))[
                 :, positions
             ] = values

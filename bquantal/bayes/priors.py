@@ -134,7 +134,7 @@ def guessed_curve(
 
 
 def level_frame(data: Counts | Rows, log: bool) -> tuple[Any, Any]:
-    """The mean tested level, and the mean distance from it with the sign of the responses' trend."""
+    """The mean tested level, and the mean distance from it, signed as the responses' trend."""
     xp: Any = jnp if is_traced(data) else np
     weights = data.trials / xp.sum(data.trials)
     position = xp.where(weights > 0, to_axis(data.level, log), 0)

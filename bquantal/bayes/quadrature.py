@@ -185,7 +185,7 @@ class Grid(NamedTuple):
 
     def _blurred(self, z_p: ArrayLike) -> tuple[Array, Array]:
         """L_p at the nodes, and how far it varies over each node's cell."""
-        line_step = jnp.gradient(self.line_moments()[0] + z_p * jnp.exp(self.log_scale[:, 0]))
+        line_step: Any = jnp.gradient(self.line_moments()[0] + z_p * jnp.exp(self.log_scale[:, 0]))
         blur = _BLUR * jnp.hypot(self._location_nodes[1], line_step[:, None])
         return self.levels(z_p), blur
 

@@ -64,7 +64,7 @@ def _coordinates(
         return standardised(model, supports, prior, data, chains)
 
     link, rows, guesses = stand_in(problem, data, model.nuisances)
-    starts = [0, 0, *logit(guesses)] + random.uniform(-1, 1, (chains, 2 + len(guesses)))
+    starts = np.append([0, 0], logit(guesses)) + random.uniform(-1, 1, (chains, 2 + len(guesses)))
     has_walls = problem.assay.is_plain
     return Transported(density, frame, link, rows, model.nuisances, has_walls), starts
 

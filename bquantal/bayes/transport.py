@@ -27,8 +27,8 @@ _TINY = 1e-100
 class Walls(NamedTuple):
     """What is left of the location's distribution as the scale tends to 0.
 
-    That is uniform across a gap, a long tail beyond a single wall, or a point. Many trials at a wall
-    hold the location off it by `inset` scales, and `drift` is how far that moves the middle.
+    That is uniform across a gap, a long tail beyond a single wall, or a point. Many trials at a
+    wall hold the location off it by `inset` scales, and `drift` is how far that moves the middle.
     """
 
     origin: Array
@@ -51,7 +51,7 @@ class Walls(NamedTuple):
         in_gap, one_wall = near_below & near_above, near_below != near_above
         half_gap, wall = (above - below) / 2, jnp.where(near_below, below, above)
         tail = 0.6 * (centre - wall)
-        choices = (
+        choices: Any = (
             (below + half_gap, half_gap, 0.0, (lower + upper) / 2, (lower - upper) / 2),
             (wall + tail, 0.0, tail, 0.0, jnp.where(near_below, lower, -upper)),
             (jnp.where(below == above, below, centre), 0.0, 0.0, 0.0, 0.0),

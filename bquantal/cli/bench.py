@@ -108,7 +108,7 @@ def status(
         if history
         else test.estimate(confidence, requirement=requirement)
     )
-    facts = {"runs": len(test), "next": test.ask(), "done": test.done}
+    facts: dict[str, Any] = {"runs": len(test), "next": test.ask(), "done": test.done}
     text = table.to_string(index=False) if history else None
     show(test.describe(), table, plotted(test, confidence=confidence), text=text, **output, **facts)
 
@@ -157,7 +157,8 @@ def _record(test: Any, outcome: int | None, level: float | None, note: str) -> s
         test.no_test(note=note)
         return f"Recorded a no-test. Next level: {test.ask():.10g}"
     test.tell(outcome, level, note=note)
-    result = f"Recorded run {len(test)}: {'response' if outcome else 'no response'} at {test.data.level[-1]:.10g}."
+    word = "response" if outcome else "no response"
+    result = f"Recorded run {len(test)}: {word} at {test.data.level[-1]:.10g}."
     return " ".join(
         [result, f"Next level: {test.ask():.10g}", *(f"({remark})" for remark in test.remarks())]
     )

@@ -19,10 +19,8 @@ _truth_options = options(
 
 def _truth(guess: Any, given: dict[str, Any]) -> Any:
     stated = {name: given.pop(f"true_{name}") for name in ("link", "location", "scale")}
-    return bq.Curve(
-        *(getattr(guess, name) if value is None else value for name, value in stated.items()),
-        guess.log,
-    )
+    curve = {name: getattr(guess, name) if x is None else x for name, x in stated.items()}
+    return bq.Curve(**curve, log=guess.log)
 
 
 @click.command()

@@ -69,7 +69,7 @@ class _Parcel:
 
     def unwrap(self, convert: Callable[[Any], Any]) -> Any:
         structure, slots = self.layout
-        vector = None if self.vector is None else convert(self.vector)
+        vector: Any = None if self.vector is None else convert(self.vector)
         leaves, large, end = [], iter(self.large), 0
         for slot in slots:
             if len(slot) == 3:

@@ -65,7 +65,8 @@ def check_log_levels(level: Floats) -> None:
 class Curve(eqx.Module):
     """P(response) = G((level - location) / scale), or the same in ln(level) with `log=True`.
 
-    With a `floor` or a `ceiling`, G runs between them. A JAX pytree. Calling it is traceable; `predict` and `quantile` return float64 NumPy.
+    With a `floor` or a `ceiling`, G runs between them. A JAX pytree. Calling it is traceable;
+    `predict` and `quantile` return float64 NumPy.
     """
 
     link: Link

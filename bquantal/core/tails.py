@@ -6,16 +6,20 @@ Pairs are (lower tail, upper tail). The hazards are g / G and g / (1 - G).
 import math
 from collections.abc import Callable
 from functools import reduce
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from numpy.polynomial import chebyshev
 from scipy.special import erfcx
 
 Pair: TypeAlias = tuple[Array, Array]
 Elementwise: TypeAlias = Callable[[Array], Array]
+
+
+def _polynomial(coefficients: list[Any], x: Array) -> Array:
+    """Horner's rule, written out: `jnp.polyval` is a loop that XLA does not fuse."""
+    return reduce(lambda total, term: total * x + term, coefficients)
 
 
 def _by_side(z: Array, small_tail: Array, large_tail: Array) -> Pair:
@@ -49,7 +53,7 @@ def logit_hazard_slopes(z: Array, lower: Array, upper: Array) -> Pair:
 def _mills_series() -> list[float]:
     """Polynomial coefficients, highest first, for `_normal_hazard`; good to rounding error."""
 
-    def scaled_mills_ratio(y: np.ndarray) -> np.ndarray:
+    def scaled_mills_ratio(y: Any) -> Any:
         distance = _NORMAL_BEND * (1 + y) / (1 - y)
         return (distance + _NORMAL_BEND) * math.sqrt(math.pi / 2) * erfcx(distance / math.sqrt(2))
 
@@ -64,7 +68,7 @@ def _normal_hazard(z: Array) -> Array:
     """The density over the smaller tail. One formula for every z is twice as fast as erfc."""
     shifted = jnp.abs(z) + _NORMAL_BEND
     y = 1 - 2 * _NORMAL_BEND / shifted
-    return shifted / reduce(lambda total, term: total * y + term, _MILLS_SERIES)
+    return shifted / _polynomial(_MILLS_SERIES, y)
 
 
 def _normal_density(z: Array) -> Array:
@@ -90,9 +94,7 @@ def probit_hazard_slopes(z: Array, lower: Array, upper: Array) -> Pair:
     far = 25.0 if z.dtype == jnp.float64 else 7.0
     inverse = 1 / jnp.maximum(jnp.abs(z), far)
     square = inverse * inverse
-    excess = inverse * reduce(
-        lambda total, term: total * square + term, (-8162, 706, -74, 10, -2, 1)
-    )
+    excess = inverse * _polynomial([-8162, 706, -74, 10, -2, 1], square)
     return (
         -lower * jnp.where(z < -far, excess, lower + z),
         upper * jnp.where(z > far, excess, upper - z),
@@ -130,7 +132,8 @@ def cloglog_hazard_slopes(z: Array, lower: Array, upper: Array) -> Pair:
 
 def _cauchy_small_tail(z: Array) -> Array:
     """arctan2(1, |z|) / pi. XLA's own arctangent is not vectorised, and five times slower."""
-    distance, angle, sine, cosine = jnp.abs(z), 0.0, 0.0, 1.0
+    distance = jnp.abs(z)
+    angle, sine, cosine = (jnp.asarray(value) for value in (0.0, 0.0, 1.0))
     for eighths in range(1, 5):
         turn = eighths * math.pi / 8
         nearer = distance < 1 / math.tan(turn - math.pi / 16)
@@ -139,9 +142,7 @@ def _cauchy_small_tail(z: Array) -> Array:
             for new, old in ((turn, angle), (math.sin(turn), sine), (math.cos(turn), cosine))
         )
     rest = (cosine - distance * sine) / (distance * cosine + sine)
-    series = 0.0
-    for power in range(21, 0, -2):
-        series = 1 / power - rest * rest * series
+    series = _polynomial([1 / power for power in range(21, 0, -2)], -rest * rest)
     return (angle + rest * series) / math.pi
 
 

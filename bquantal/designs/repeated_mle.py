@@ -26,7 +26,7 @@ class RepeatedMLE(Design):
     """Test next at the maximum-likelihood estimate of L_p, with the scale held at the guess.
 
     Without a `prior`, it starts at the guessed L_p and steps 1, 2, 4, ... scales until it has seen
-    both outcomes. For a link that is not log-concave, such as "cauchit", it takes the global maximum.
+    both outcomes. Where the likelihood has several maxima, as for "cauchit", it takes the highest.
     """
 
     def start(self, capacity: int) -> _State:

@@ -61,7 +61,7 @@ class Watch(eqx.Module):
     def __call__(self, design: Any, state: Any, runs: Rows) -> Array:
         rule, found = self.rule, self.estimator(design, state, runs)
         enough = jnp.zeros((), bool)
-        if found.upper is not None and rule.half_width is not None:
+        if found.lower is not None and found.upper is not None and rule.half_width is not None:
             enough |= found.upper - found.lower <= 2 * rule.half_width
         if found.chance_below is not None:
             enough |= jnp.maximum(found.chance_below, 1 - found.chance_below) >= rule.chance

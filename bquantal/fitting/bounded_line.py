@@ -41,8 +41,9 @@ class BoundedLine(Line):
         free = tuple(
             name for name, value in ends.items() if isinstance(value, str) and value == ESTIMATE
         )
+        fixed = {name: None if name in free else value for name, value in ends.items()}
         return cls(
-            link, rows, centre, spread, False, *(None if n in free else ends[n] for n in ends), free
+            link, rows, centre, spread, floor=fixed["floor"], ceiling=fixed["ceiling"], free=free
         )
 
     @property

@@ -58,7 +58,7 @@ def pearson(data: Counts, log_tails: Floats) -> float:
 
 
 def is_testable(data: Counts) -> bool:
-    return 2 * np.count_nonzero(data.trials >= MIN_TYPICAL_TRIALS) >= max(len(data), 1)
+    return bool(2 * np.count_nonzero(data.trials >= MIN_TYPICAL_TRIALS) >= max(len(data), 1))
 
 
 def pearson_test(data: Counts, log_tails: Floats, parameters: int) -> PearsonTest | None:
@@ -78,9 +78,8 @@ def pearson_tests(
     typical = 2 * np.bincount(group, data.trials >= MIN_TYPICAL_TRIALS) >= np.bincount(group)
     if expected.min() < 1:
         pools, group = _pools(data, expected, log_tails[0] - log_tails[1], group)
-        observed, expected = (
-            np.array([np.bincount(pools, row) for row in table]) for table in (observed, expected)
-        )
+        pooled: Any = np.array([np.bincount(pools, row) for row in (*observed, *expected)])
+        observed, expected = pooled[:2], pooled[2:]
     statistic = np.bincount(group, _chi_squares(observed, expected))
     df = typical * np.maximum(np.bincount(group) - parameters, 0)
     return PearsonTest(
@@ -110,7 +109,8 @@ def _pools(
     rows, total = len(order), rarer.cumsum()
     tail_end = tail.searchsorted(tail, side="right")
     pool_end = total.searchsorted(total - rarer + (1 - 1e-9)) + 1
-    # A pool starts at each tail's outermost row, and where the last ends. Follow those links by doubling.
+    # A pool starts at each tail's outermost row, and where the last ends. Doubling follows
+    # those links in a few steps.
     starts, jump = (
         np.ones(rows + 1, bool),
         np.append(np.where(pool_end < tail_end, pool_end, rows), rows),

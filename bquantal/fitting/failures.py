@@ -61,7 +61,7 @@ def no_maximum(data: Data, line: Line, found: LineFit, log: bool) -> str:
     lower, upper, _ = profile(line, found, 0.5, Dispersion().cutoff(0.95))[1:]
     limits = ""
     if np.isfinite(lower) or np.isfinite(upper):
-        digits = 5 + int(np.log10(max(1, abs(found.centre) / found.spread / 100)))
+        digits = 5 + int(np.log10(np.maximum(1, abs(found.centre) / found.spread / 100)))
         limits = (
             f" The 95% profile limits of L50 are {shown(lower, digits)} and {shown(upper, digits)}."
         )

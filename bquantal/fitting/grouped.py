@@ -107,7 +107,7 @@ class GroupedFit(Summarised):
     def _rows(self) -> list[np.ndarray]:
         return group_rows(self.data)
 
-    def _single(self, index: int) -> Fit | BquantalError:
+    def _single(self, index: Any) -> Fit | BquantalError:
         if index not in self._singles:
             link, log, firth, fixed, floor, ceiling = self._method
             data, rows = self.data, self._rows[index]
@@ -200,7 +200,10 @@ class GroupedFit(Summarised):
         self, p: float, confidence: float, fitted: np.ndarray
     ) -> tuple[Floats, np.ndarray]:
         positions = self._batch.profile(p, self._dispersion.cutoff(confidence))
-        levels, is_open = from_axis(positions, self.log), np.isinf(positions[:, 1:3]).any(axis=1)
+        levels, is_open = (
+            from_axis(positions, self.log),
+            np.isinf(positions[:, 2] - positions[:, 1]),
+        )
         outside = (levels[:, 0] < self._tested[0]) | (levels[:, 0] > self._tested[1])
         widened, notes = self._dispersion.df > 0, np.full(len(levels), "", object)
         for i in np.flatnonzero(fitted & (outside | is_open | widened)):
@@ -244,8 +247,8 @@ class GroupedFit(Summarised):
     def describe(self) -> list[str]:
         failed = np.count_nonzero(self._failures != "")
         heading = (
-            f"{self.link.name.capitalize()} fits in {'ln(level)' if self.log else 'level'}, one for "
-            f"each of {len(self):,} groups{f'; {failed:,} failed' if failed else ''}"
+            f"{self.link.name.capitalize()} fits in {'ln(level)' if self.log else 'level'}, one "
+            f"for each of {len(self):,} groups{f'; {failed:,} failed' if failed else ''}"
         )
         return [heading]
 

@@ -231,7 +231,7 @@ class Fit(tables.Summarised):
 
     @property
     def coefficients(self) -> Floats:
-        """(intercept, slope) in level or ln(level); then, if the curve has them, floor and ceiling."""
+        """(intercept, slope) in level or ln(level); then any floor and ceiling."""
         line = [-to_axis(self.location, self.log) / self.scale, 1 / self.scale]
         return np.array(line + [self.floor, self.ceiling] * self._has_asymptotes)
 

@@ -1,7 +1,7 @@
 """The table of L_p that fits and live tests return."""
 
 import html
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ _COLUMNS = pd.Index(["p", "estimate", "lower", "upper", "note"])
 
 
 def quantile_table(
-    p: Floats, estimate: Floats, lower: Floats, upper: Floats, notes: Sequence[str], method: str
+    p: Floats, estimate: Floats, lower: Floats, upper: Floats, notes: Any, method: str
 ) -> pd.DataFrame:
     # Built from blocks, because the usual constructor takes as long as a small fit.
     blocks = [
@@ -92,4 +92,5 @@ class Summarised:
 
     def _repr_html_(self) -> str:
         lines, table = self._summary()
-        return f"<p>{'<br>'.join(map(html.escape, lines))}</p>{table.to_html(index=False, max_rows=60)}"
+        sentences = "<br>".join(map(html.escape, lines))
+        return f"<p>{sentences}</p>{table.to_html(index=False, max_rows=60)}"

@@ -88,7 +88,7 @@ class Experiment(Summarised):
             if not math.isclose(announced, test._driver.proposal, rel_tol=1e-6, abs_tol=1e-12):
                 warnings.warn(
                     f"The journal's next level is {announced:.10g}, but the design now gives "
-                    f"{test._driver.proposal:.10g}: its code has changed. The journal's level stands.",
+                    f"{test._driver.proposal:.10g}: its code has changed. The former stands.",
                     stacklevel=2,
                 )
             test._driver = test._driver._replace(proposal=announced)
@@ -100,7 +100,7 @@ class Experiment(Summarised):
 
     @property
     def path(self) -> Path | None:
-        return self._journal and self._journal.path
+        return self._journal.path if self._journal else None
 
     def __len__(self) -> int:
         return len(self._record.runs)

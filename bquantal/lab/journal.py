@@ -36,8 +36,8 @@ class Journal:
             journal.path.touch(exist_ok=False)
         except FileExistsError:
             raise JournalError(
-                f"{path} already exists, and is never overwritten. Open it to go on with that test, "
-                "or choose another name."
+                f"{path} already exists, and is never overwritten. Open it to go on with that "
+                "test, or choose another name."
             ) from None
         except OSError as error:
             raise JournalError(f"Cannot create {path}: {error.strerror}.") from error
@@ -54,7 +54,7 @@ class Journal:
         return journal
 
     def read(self) -> list[Event]:
-        """Every event. A last line that was cut short was never acknowledged, and is passed over."""
+        """Every event. A last line cut short was never acknowledged, and is passed over."""
         with self._locked("rb") as file:
             if os.fstat(file.fileno()).st_size > MAX_BYTES:
                 raise JournalError(
@@ -74,7 +74,7 @@ class Journal:
         return events
 
     def append(self, events: list[Event]) -> None:
-        """Return once the events are on disk. On any failure the file keeps its earlier lines only."""
+        """Return once the events are on disk. A failure leaves the earlier lines only."""
         text = b"".join(_encoded(event, self.lines + i) for i, event in enumerate(events, 1))
         with self._locked("r+b") as file:
             self._require_unchanged(file)
@@ -110,7 +110,7 @@ class Journal:
         try:
             with FileIO(self.path, mode) as file:
                 flags = portalocker.LockFlags
-                portalocker.lock(file, flags.SHARED if mode == "rb" else flags.EXCLUSIVE)  # type: ignore[arg-type]
+                portalocker.lock(file, flags.SHARED if mode == "rb" else flags.EXCLUSIVE)
                 yield file
         except OSError as error:
             outcome = "" if mode == "rb" else " Nothing was recorded."
@@ -132,8 +132,8 @@ class Journal:
             )
         if event.pop("crc", None) != _checksum(event) or event.get("line") != number:
             raise JournalError(
-                f"{self.path} is damaged: line {number} was changed, or a line before it is missing. "
-                "The file is untouched."
+                f"{self.path} is damaged: line {number} was changed, or a line before it is "
+                "missing. The file is untouched."
             )
         return event
 

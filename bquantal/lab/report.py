@@ -95,10 +95,13 @@ def estimate_table(
     notes = [
         general + extra + (_caveats(row, data, method.log) if mixed else []) for row, extra in rows
     ]
+    estimate, lower, upper = np.array([row[:3] for row in found]).T
     kind = "credible" if method.name == "posterior" else "profile"
     table = quantile_table(
         np.array(shares),
-        *np.array([row[:3] for row in found]).T,
+        estimate,
+        lower,
+        upper,
         notes=["; ".join(row) for row in notes],
         method=f"{ESTIMATORS[method.name]}, {interval_label(confidence, kind, side)}",
     )
@@ -111,12 +114,13 @@ def estimate_table(
 
 def stuck_at_limit(driver: Driver) -> list[str]:
     """The last runs were alike at the end of the apparatus's range, and the design stays there."""
+    design: Any = driver.design
     last = {run[:2] for run in driver.runs[-_STUCK_RUNS:]}
-    if len(driver.runs) < _STUCK_RUNS or len(last) > 1 or not hasattr(driver.design, "apparatus"):
+    if len(driver.runs) < _STUCK_RUNS or len(last) > 1 or not hasattr(design, "apparatus"):
         return []
     ((level, response),) = last
-    upward = (response == 0) == (driver.design.scale > 0)
-    end = _nearest(driver.design.apparatus, math.inf if upward else -math.inf)
+    upward = (response == 0) == (design.scale > 0)
+    end = _nearest(design.apparatus, math.inf if upward else -math.inf)
     if level == driver.proposal == end:
         return [
             f"stuck at the {'upper' if upward else 'lower'} limit, {level:g}: L_p may lie beyond it"

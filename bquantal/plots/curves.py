@@ -14,6 +14,7 @@ from bquantal.plots.marks import MAIN, named
 
 _MOST_GROUPS = 20
 _BAND_POINTS = 40
+_COLOURS = ["blue", "orange", "green", "red", "purple", "brown", "pink", "gray", "olive", "cyan"]
 
 
 def data(ax: Any, counts: Any, log: bool = False) -> None:
@@ -139,4 +140,4 @@ def _curve_draws(draws: Any, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 def _colour(index: int) -> str:
     """Named unlike MAIN and ACCENT, which mark the plots of a single curve."""
-    return f"tab:{['blue', 'orange', 'green', 'red', 'purple', 'brown', 'pink', 'gray', 'olive', 'cyan'][index % 10]}"
+    return f"tab:{_COLOURS[index % len(_COLOURS)]}"

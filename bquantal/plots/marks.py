@@ -85,5 +85,7 @@ def quantiles(ax: Any, table: pd.DataFrame, heights: Any, colour: str = ACCENT) 
             if colour == ACCENT:
                 named(
                     dot,
-                    f"L{100 * row['p']:g} = {row['estimate']:.5g} ({row['lower']:.5g} to {row['upper']:.5g})",
+                    "L{:g} = {estimate:.5g} ({lower:.5g} to {upper:.5g})".format(
+                        100 * row["p"], **row.to_dict()
+                    ),
                 )

@@ -85,8 +85,8 @@ def _data(sheet: sheets.Sheet, given: dict[str, Any], responded: Any, decimal: s
         counts_rows = len(trials) > 2 and responses.max() <= 1 and (np.diff(trials) == 1).all()
         if (worded and (trials != 1).any()) or (counts_rows and given["trials"] is None):
             raise InputError(
-                f"{found['responses'].name!r} has one result a row, so {found['trials'].name!r} does "
-                "not look like the number tested. Pass trials=False if each row is one specimen."
+                f"{found['responses'].name!r} has one result a row, so {found['trials'].name!r} "
+                "may not be the number tested. Pass trials=False if each row is one specimen."
             )
     elif "misses" in found:
         trials = responses + cells.outcomes(found["misses"], decimal, None)[0]

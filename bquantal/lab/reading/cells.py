@@ -35,20 +35,21 @@ def refusal(column: pd.Series, bad: Any, problem: str) -> InputError:
 
 def decimal_mark(columns: list[pd.Series], separator: str) -> str:
     """The mark that the numbers themselves show; where they could mean two things, an error."""
-    texts = [column[column.map(type) == str] for column in columns if not is_numeric(column)]
     doubtful = None
-    for column in texts:
-        for text in column[[("," in text or "." in text) for text in column]]:
-            mark = "," if text.rfind(",") > text.rfind(".") else "."
+    for column in (column for column in columns if not is_numeric(column)):
+        for text in column:
+            if not isinstance(text, str) or not ("," in text or "." in text):
+                continue
+            mark, other = (",", ".") if text.rfind(",") > text.rfind(".") else (".", ",")
             if not re.fullmatch(_GROUPED.format(re.escape(mark)), text):
                 return mark
             if text.count(mark) > 1:
-                return ",."[mark == ","]
+                return other
             if doubtful is None and (mark == "," or separator == ";"):
-                doubtful = column, column == text, mark
+                problem = f"Pass decimal={mark!r} if that is a decimal mark, else decimal={other!r}"
+                doubtful = refusal(column, column == text, f"it could be thousands. {problem}")
     if doubtful:
-        problem = f"that could be thousands or decimals. Pass decimal={doubtful[2]!r} if it is a decimal mark, else decimal={',.'[doubtful[2] == ',']!r}"
-        raise refusal(*doubtful[:2], problem)
+        raise doubtful
     return "."
 
 

@@ -7,13 +7,14 @@ from typing import Any
 from bquantal.core.errors import InputError
 
 _NAMES = {
-    "level": "level levels dose doses dosage conc concentration velocity speed stress load stimulus "
-    "intensity height voltage current pressure energy force contrast temperature x",
-    "responses": "responses response responded responders responding dead deaths died killed affected "
-    "failures failed fail fired penetrations penetrated penetration hits correct successes events "
-    "result outcome go y r",
+    "level": """level levels dose doses dosage conc concentration velocity speed stress load
+        stimulus intensity height voltage current pressure energy force contrast temperature x""",
+    "responses": """responses response responded responders responding dead deaths died killed
+        affected failures failed fail fired penetrations penetrated penetration hits correct
+        successes events result outcome go y r""",
     "trials": "trials n total tested exposed treated subjects specimens size shots",
-    "group": "group sex strain species treatment compound chemical drug material lot batch population",
+    "group": """group sex strain species treatment compound chemical drug material lot batch
+        population""",
     "misses": "alive survived survivors surviving live unaffected misses passed pass passes",
 }
 NAMES = {role: set(names.split()) for role, names in _NAMES.items()}
@@ -79,7 +80,8 @@ def assign(header: Sequence[Any], given: Mapping[str, Any]) -> dict[str, int]:
         if len(found) > 1:
             option = "trials" if role == "misses" else role
             raise InputError(
-                f"Columns {[header[i] for i in found]} could each hold the {role}. Choose with {option}=."
+                f"Columns {[header[i] for i in found]} could each hold the {role}. "
+                f"Choose with {option}=."
             )
         if found:
             chosen[role] = found[0]
@@ -112,8 +114,8 @@ def _require_clear_meaning(
         for i, name in enumerate(header):
             if i not in chosen.values() and len(words(name)) == 1 and words(name)[0] in _FREQUENCY:
                 raise InputError(
-                    f"Column {name!r} may count specimens. Pass trials={name!r} if it is the number "
-                    "tested, or trials=False if each row is one specimen."
+                    f"Column {name!r} may count specimens. Pass trials={name!r} if it is the "
+                    "number tested, or trials=False if each row is one specimen."
                 )
 
 

@@ -72,7 +72,7 @@ def of_workbook(path: Path, given: Mapping[str, Any], sheet: str | int | None) -
     from python_calamine import CalamineError
 
     try:
-        book = pd.read_excel(
+        book: Any = pd.read_excel(
             path,
             None if sheet is None else [sheet],
             header=None,
