@@ -5,7 +5,7 @@ harden as the scale shrinks, and with a weak slope it runs off as the scale grow
 the shape, and the sampler only has to correct what is left.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp

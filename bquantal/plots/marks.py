@@ -83,9 +83,5 @@ def quantiles(ax: Any, table: pd.DataFrame, heights: Any, colour: str = ACCENT) 
             )
             dot = ax.plot(row["estimate"], height, "D", color=colour, markersize=5, zorder=5)
             if colour == ACCENT:
-                named(
-                    dot,
-                    "L{:g} = {estimate:.5g} ({lower:.5g} to {upper:.5g})".format(
-                        100 * row["p"], **row.to_dict()
-                    ),
-                )
+                limits = f"{row['lower']:.5g} to {row['upper']:.5g}"
+                named(dot, f"L{100 * row['p']:g} = {row['estimate']:.5g} ({limits})")
