@@ -136,7 +136,7 @@ class Grid(NamedTuple):
         """Bayes' rule for a few rows, on the nodes as they lie."""
         counts = jax.tree.map(lambda values: jnp.reshape(values, (-1, 1, 1, 1)), rows)
         terms = log_terms(link.log_tails(self.z(jnp.reshape(rows.level, (-1, 1)))), counts)
-        return self._replace(layers=self.layers + sum(terms[1:], terms[0]))
+        return self._replace(layers=self.layers + terms.sum(axis=0))
 
     def _evaluated(self, prior: Density, link: Link | BoundedLink, rows: Rows) -> "Grid":
         area = jnp.log(self._location_nodes[1] * self._scale_nodes[1][:, None])

@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any, TypeAlias
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from numpy.polynomial import chebyshev
 from scipy.special import erfcx
 
@@ -20,6 +20,22 @@ Elementwise: TypeAlias = Callable[[Array], Array]
 def _polynomial(coefficients: list[Any], x: Array) -> Array:
     """Horner's rule, written out: `jnp.polyval` is a loop that XLA does not fuse."""
     return reduce(lambda total, term: total * x + term, coefficients)
+
+
+def _log1p(x: Array) -> Array:
+    """For x from -1/2 to 1, by the series of atanh. XLA's logarithms keep a CPU loop from being
+    vectorised, which makes a whole likelihood several times slower."""
+    ratio = x / (2 + x)
+    return ratio * _polynomial([2 / power for power in range(33, 0, -2)], ratio * ratio)
+
+
+def _log(x: Array) -> Array:
+    """For a positive, normal x."""
+    digits, whole = jnp.finfo(x.dtype).nmant, jnp.dtype(f"int{8 * x.dtype.itemsize}")
+    bits, one = (lax.bitcast_convert_type(value, whole) for value in (x, jnp.ones((), x.dtype)))
+    exponent = (bits - one) >> digits
+    mantissa = lax.bitcast_convert_type(bits - (exponent << digits), x.dtype)
+    return _log1p(mantissa - 1) + math.log(2) * exponent.astype(jnp.int32).astype(x.dtype)
 
 
 def _by_side(z: Array, small_tail: Array, large_tail: Array) -> Pair:
@@ -36,7 +52,7 @@ def _symmetric_cdf(small_tail: Elementwise) -> Elementwise:
 
 
 def logit_log_tails(z: Array) -> Pair:
-    large = -jnp.log1p(jnp.exp(-jnp.abs(z)))
+    large = -_log1p(jnp.exp(-jnp.abs(z)))
     return _by_side(z, large - jnp.abs(z), large)
 
 
@@ -80,8 +96,8 @@ def _normal_small_tail(z: Array) -> Array:
 
 
 def probit_log_tails(z: Array) -> Pair:
-    small = -0.5 * z * z - jnp.log(math.sqrt(2 * math.pi) * _normal_hazard(z))
-    return _by_side(z, small, jnp.log1p(-_normal_small_tail(z)))
+    small = -0.5 * z * z - _log(math.sqrt(2 * math.pi) * _normal_hazard(z))
+    return _by_side(z, small, _log1p(-_normal_small_tail(z)))
 
 
 def probit_hazards(z: Array) -> Pair:
@@ -148,7 +164,7 @@ def _cauchy_small_tail(z: Array) -> Array:
 
 def cauchit_log_tails(z: Array) -> Pair:
     tail = _cauchy_small_tail(z)
-    return _by_side(z, jnp.log(tail), jnp.log1p(-tail))
+    return _by_side(z, _log(tail), _log1p(-tail))
 
 
 def cauchit_hazards(z: Array) -> Pair:
