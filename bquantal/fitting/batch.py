@@ -1,6 +1,8 @@
 """Many small groups, fitted side by side."""
 
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -13,7 +15,7 @@ from bquantal.core.compiling import compiled
 from bquantal.core.links import Link
 from bquantal.core.rows import Rows
 from bquantal.fitting.line import Line, LineFit, fit_line
-from bquantal.fitting.profile import profile_limits
+from bquantal.fitting.profile import eliminated, profile_limits
 
 MAX_ROWS = 48
 _BLOCK = 4
@@ -48,7 +50,9 @@ class Batch:
         place = np.arange(len(group)) - (self._sizes.cumsum() - self._sizes)[group[order]]
         self._padded = np.zeros((3, groups, MAX_ROWS))
         self._padded[:, group[order], place] = columns[:, order]
-        self.found: LineFit = self._by_chunks(lambda rows, _: _fit(link, rows, firth))
+        self.found: LineFit = self._by_chunks(
+            lambda rows, _: _fit(link, rows, firth), np.argsort(self._sizes, kind="stable")
+        )
 
     def profile(self, p: float, cutoff: Floats) -> Floats:
         """For each group: the estimate, both limits and the end of any second ray."""
@@ -57,18 +61,23 @@ class Batch:
             found = jax.tree.map(lambda values: values[chosen], self.found)
             return _profile(self._link, rows, self._firth, float(p), found, cutoff[chosen])
 
-        return self._by_chunks(of_chunk)
+        # A chunk waits for its slowest member, so the groups with the weakest slopes go together.
+        with np.errstate(all="ignore"):
+            precision = eliminated(self.found.curvature.T[::-1, ::-1], 1)[0, 0]
+            weakness = cutoff / (precision * self.found.theta[:, 1] ** 2)
+        return self._by_chunks(of_chunk, np.argsort(weakness))
 
-    def _by_chunks(self, function: Callable[[Rows, np.ndarray], Any]) -> Any:
-        groups, size = len(self._sizes), 256 if jax.default_backend() == "cpu" else 16_384
-        parts = []
-        for first in range(0, groups, size):
-            chosen = np.minimum(np.arange(first, first + size), groups - 1)
+    def _by_chunks(self, function: Callable[[Rows, np.ndarray], Any], order: np.ndarray) -> Any:
+        size = 256 if jax.default_backend() == "cpu" else 16_384
+
+        def part(chosen: np.ndarray) -> Any:
             level, responses, trials = self._padded[:, chosen]
-            parts.append(
-                function(
-                    Rows(level, responses, trials, np.int32(self._sizes[chosen].max()), _BLOCK),
-                    chosen,
-                )
+            return function(
+                Rows(level, responses, trials, np.int32(self._sizes[chosen].max()), _BLOCK), chosen
             )
-        return jax.tree.map(lambda *values: np.concatenate(values)[:groups], *parts)
+
+        first, *rest = np.pad(order, (0, -len(order) % size), "edge").reshape(-1, size)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            # The first call compiles, and the others reuse that.
+            parts = [part(first), *pool.map(part, rest)]
+        return jax.tree.map(lambda *values: np.concatenate(values)[np.argsort(order)], *parts)
