@@ -35,9 +35,10 @@ class Apparatus(NamedTuple):
             return levels[jnp.argmin(jnp.where(usable, distance, jnp.inf))]
         steps_per_unit, first, last = self._grid(jnp)
         steps = jnp.clip(jnp.floor(level * steps_per_unit + (0.5 + _TIE)), first, last)
-        # 3 / 10 is 0.3, where 3 * 0.1 is not.
+        # 3 / 10 is 0.3, where 3 * 0.1 is not. XLA multiplies instead if the divisor is one number.
         is_whole = steps_per_unit == jnp.round(steps_per_unit)
-        on_grid = jnp.where(is_whole, steps / steps_per_unit, steps * self.resolution)
+        divided = steps / jnp.where(steps == 0, 1, steps_per_unit)
+        on_grid = jnp.where(is_whole, divided, steps * self.resolution)
         return jnp.clip(jnp.where(self.resolution > 0, on_grid, level), lower, upper)
 
     def span(self) -> Array:
