@@ -2,20 +2,22 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import bquantal as bq
 from bquantal import designs
 
 
-def plain(rule, **fixed):
-    return lambda **settings: rule(**{**fixed, **settings})
+def plain(rule, /, **fixed):
+    return lambda **chosen: rule(**{**fixed, **chosen})
 
 
 def with_fake_data(link):
-    def build(location, scale, log=False, **settings):
+    def build(location, scale, log=False, **chosen):
         steps = np.array([-1, 1]) * scale
         prior = bq.FakeData(location * np.exp(steps) if log else location + steps, [0, 1])
-        return designs.RepeatedMLE(link=link, scale=scale, prior=prior, log=log, **settings)
+        return designs.RepeatedMLE(link=link, scale=scale, prior=prior, log=log, **chosen)
 
     return build
 
@@ -28,6 +30,13 @@ DESIGNS = {
     "RepeatedMLE-cloglog": plain(designs.RepeatedMLE, link="cloglog"),
     "RepeatedMLE-cauchit": with_fake_data("cauchit"),
     "AdaptiveMLE": plain(designs.AdaptiveMLE),
+    "Bayesian": plain(designs.Bayesian),
+    "Neyer": plain(designs.Neyer),
+    "ThreePod": plain(designs.ThreePod, phase3_start=18),
+    "Bruceton": plain(designs.Bruceton),
+    "Langlie": plain(designs.Langlie, rule=2),
+    "BiasedCoin": plain(designs.BiasedCoin),
+    "Joseph": plain(designs.Joseph),
 }
 TRUTH = bq.Curve("probit", 10.4, 1.2)
 
@@ -37,10 +46,14 @@ def build(request):
     return DESIGNS[request.param]
 
 
-def simulate(design, truth=TRUTH, replications=48, chunk_size=16):
-    return bq.simulate(
-        design, truth, 30, replications, 3, paths=True, chunk_size=chunk_size, progress=False
-    )
+def simulate(design, truth=TRUTH, replications=48, chunk_size=16, **options):
+    options |= {"paths": True, "chunk_size": chunk_size, "progress": False}
+    return bq.simulate(design, truth, 30, replications, 3, **options)
+
+
+def levels_of(design, truth=TRUTH, **options):
+    """For settings that need a compile of their own, which is quickest without a final fit."""
+    return simulate(design, truth, estimator="design", **options).levels
 
 
 @pytest.mark.parametrize("resolution", [None, 0.25])
@@ -65,14 +78,14 @@ def test_units_origin_and_direction_do_not_matter(build, unit, origin):
 def test_log_is_the_same_design_on_ln_level(build):
     expected = simulate(build(location=10, scale=1))
     truth = bq.Curve("probit", np.exp(TRUTH.location), TRUTH.scale, log=True)
-    logged = simulate(build(location=np.exp(10), scale=1, log=True), truth)
-    np.testing.assert_allclose(np.log(logged.levels), expected.levels, atol=1e-5)
+    logged = levels_of(build(location=np.exp(10), scale=1, log=True), truth)
+    np.testing.assert_allclose(np.log(logged), expected.levels, atol=1e-5)
 
 
 def test_new_numbers_cause_no_compile(build, no_compile):
-    def use(truth, **settings):
-        simulate(build(**settings), truth)
-        test = bq.Experiment(build(**settings))
+    def use(truth, **chosen):
+        simulate(build(**chosen), truth)
+        test = bq.Experiment(build(**chosen))
         test.tell(1)
         test.estimate()
 
@@ -83,9 +96,8 @@ def test_new_numbers_cause_no_compile(build, no_compile):
 
 def test_chunk_size_changes_nothing(build):
     design = build(location=10, scale=1)
-    small, large = simulate(design), simulate(design, chunk_size=37)
-    np.testing.assert_array_equal(small.responses, large.responses)
-    np.testing.assert_allclose(small.estimate, large.estimate, rtol=1e-10)
+    small, large = simulate(design).levels, levels_of(design, chunk_size=37)
+    np.testing.assert_allclose(small, large, rtol=1e-10)
 
 
 def test_a_quarter_scale_resolution_costs_little(build):
@@ -100,5 +112,46 @@ def test_the_apparatus_binds_every_proposal(build):
     levels = simulate(build(location=10, scale=1, limits=(9.05, 10.75), resolution=0.1)).levels
     assert set(levels.flat) <= set(np.arange(91, 108) / 10)
     available = [3, 8, 9.5, 10.25, 12, 40]
-    levels = simulate(build(location=10, scale=1, levels=available, limits=(5, 20))).levels
+    levels = levels_of(build(location=10, scale=1, levels=available, limits=(5, 20)))
     assert set(levels.flat) <= {8, 9.5, 10.25, 12}
+
+
+# In scales from the guess. None is the level asked for.
+APPLIED = st.none() | st.none() | st.sampled_from([0.0, 1.0]) | st.floats(-1e4, 1e4)
+
+
+@settings(max_examples=25)
+@given(
+    runs=st.lists(st.tuples(st.integers(0, 1), APPLIED), min_size=35, max_size=60),
+    obedient=st.booleans(),
+    p=st.sampled_from([0.001, 0.3, 0.5, 0.99]),
+    scale=st.sampled_from([1e-9, 1.0, 1e9, -1e-9, -3.0]),
+    resolution=st.sampled_from([0, 0.5, 1, 2]),
+    limits=st.sampled_from([(-np.inf, np.inf), (9.9, 10.1), (0, 4), (10, np.inf), (14, 50)]),
+)
+def test_there_is_always_a_next_level(build, runs, obedient, p, scale, resolution, limits):
+    unit = abs(scale)
+    limits = [unit * limit for limit in limits]
+    test = bq.Experiment(
+        build(p=p, location=10 * unit, scale=scale, resolution=resolution * unit, limits=limits)
+    )
+    for response, applied in runs:
+        level = test.ask()
+        assert limits[0] <= level <= limits[1]
+        if resolution:
+            steps = level / (resolution * unit)
+            assert steps == pytest.approx(round(steps), rel=1e-12, abs=1e-9)
+        level = level if obedient or applied is None else (10 + applied) * unit
+        test.tell(response, level)
+    assert test.data.level[-1] == level
+    assert np.isfinite(test.estimate(estimator="design").estimate[0])
+
+
+@pytest.mark.parametrize(
+    "responds", [lambda x: False, lambda x: True, lambda x: x < 10.3, lambda x: x > 10.3]
+)
+def test_levels_stay_finite_when_the_model_is_hopeless(build, responds):
+    test = bq.Experiment(build(location=10, scale=1))
+    for _ in range(127):
+        test.tell(responds(test.ask()))
+    assert abs(test.ask()) < 1e13

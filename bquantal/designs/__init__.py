@@ -2,7 +2,25 @@
 
 from bquantal.designs.base import Design, DesignProtocol
 from bquantal.designs.bayesian import Bayesian
+from bquantal.designs.joseph import Joseph
+from bquantal.designs.langlie import Langlie
+from bquantal.designs.neyer import Neyer
 from bquantal.designs.repeated_mle import AdaptiveMLE, RepeatedMLE
 from bquantal.designs.robbins_monro import RobbinsMonro
+from bquantal.designs.three_pod import ThreePod
+from bquantal.designs.up_and_down import BiasedCoin, Bruceton
 
-__all__ = ["AdaptiveMLE", "Bayesian", "Design", "DesignProtocol", "RepeatedMLE", "RobbinsMonro"]
+__all__ = [
+    "AdaptiveMLE",
+    "Bayesian",
+    "BiasedCoin",
+    "Bruceton",
+    "Design",
+    "DesignProtocol",
+    "Joseph",
+    "Langlie",
+    "Neyer",
+    "RepeatedMLE",
+    "RobbinsMonro",
+    "ThreePod",
+]
