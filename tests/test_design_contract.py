@@ -155,3 +155,10 @@ def test_levels_stay_finite_when_the_model_is_hopeless(build, responds):
     for _ in range(127):
         test.tell(responds(test.ask()))
     assert abs(test.ask()) < 1e13
+
+
+def test_a_journal_restores_the_design(build, tmp_path):
+    test = bq.Experiment(build(p=0.7, location=10, scale=1), tmp_path / "test.jsonl", seed=2)
+    for response in 0, 1, 1, 0, 1:
+        test.tell(response)
+    assert bq.Experiment.open(tmp_path / "test.jsonl").ask() == test.ask()

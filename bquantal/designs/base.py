@@ -41,9 +41,13 @@ class DesignProtocol(Protocol):
         """The design's own estimate of L_p."""
 
 
-def require_design(design: Any) -> None:
+def is_design(design: Any) -> bool:
     methods = ("init", "propose", "update", "estimate")
-    if isinstance(design, type) or not all(callable(getattr(design, m, None)) for m in methods):
+    return not isinstance(design, type) and all(callable(getattr(design, m, None)) for m in methods)
+
+
+def require_design(design: Any) -> None:
+    if not is_design(design):
         raise InputError(
             f"design is {design!r}; pass one such as bq.designs.RepeatedMLE(location=10, scale=1), "
             "or an object with init, propose, update and estimate."
@@ -127,7 +131,7 @@ class Design(eqx.Module):
         return self.start(capacity)
 
     def propose(self, state: Any, key: Array) -> Array:
-        return self.apparatus.nearest(self.guess.level_at(self.target(state, key)))
+        return self.setting(self.target(state, key))
 
     def update(self, state: Any, level: Array, response: Array) -> Any:
         return self.learn(state, self.guess.standardize(level), response)
@@ -160,16 +164,22 @@ class Design(eqx.Module):
         ends = self.guess.standardize(self.apparatus.span())
         return jnp.clip(u, ends.min(), ends.max())
 
+    def setting(self, target: Array) -> Array:
+        """The level, in the user's units, that the apparatus gives for a target."""
+        return self.apparatus.nearest(self.guess.level_at(target))
+
+    def followed(self, target: Array, applied: Array) -> Array:
+        """Whether the level applied is the one proposed for this target."""
+        level = self.guess.level_at(applied)
+        unit = jnp.abs(self.scale) * (level if self.log else 1)
+        return jnp.abs(level - self.setting(target)) <= 1e-9 * unit + 1e-14 * jnp.abs(level)
+
     def step_origin(self, target: Array, applied: Array) -> Array:
         """Where a stepping rule steps from: its unrounded target, unless it was overridden.
 
         Stepping from the rounded level would round every small step back, and stall.
         """
-        guess = self.guess
-        level, proposed = guess.level_at(applied), self.apparatus.nearest(guess.level_at(target))
-        unit = jnp.abs(self.scale) * (level if self.log else 1)
-        followed = jnp.abs(level - proposed) <= 1e-9 * unit + 1e-14 * jnp.abs(level)
-        return jnp.where(followed, self.reachable(target), applied)
+        return jnp.where(self.followed(target, applied), self.reachable(target), applied)
 
     def __repr__(self) -> str:
         unset = {"limits": (-math.inf, math.inf), "resolution": 0.0, "log": False}

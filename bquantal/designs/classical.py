@@ -16,7 +16,7 @@ TIE = 1e-6
 
 
 class Classical(Design):
-    """A published rule. A `prior` can stand in for `location`, but does not change the rule."""
+    """A published rule. A `prior` serves as the guess and for the posterior estimate."""
 
     link: Link = eqx.field(default="probit", converter=as_link, kw_only=True)
 

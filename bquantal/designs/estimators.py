@@ -10,14 +10,22 @@ from bquantal.bayes.priors import DATA_DEFAULT, DESIGN_DEFAULT, as_density, leve
 from bquantal.bayes.quadrature import Grid, settled
 from bquantal.core import checks
 from bquantal.core.curves import Curve, from_axis, to_axis
+from bquantal.core.errors import InputError
 from bquantal.core.links import Link, as_link
 from bquantal.core.rows import Rows
+from bquantal.designs.staircase_estimates import centred_isotonic, dixon_mood
 from bquantal.fitting.dispersion import Dispersion
 from bquantal.fitting.line import Line, fit_line
 from bquantal.fitting.profile import profile_limits
 from bquantal.fitting.result import METHODS
 
-ESTIMATORS = {"design": "the design's own estimate", **METHODS, "posterior": "the posterior median"}
+ESTIMATORS = {
+    "design": "the design's own estimate",
+    **METHODS,
+    "posterior": "the posterior median",
+    "isotonic": "centred isotonic regression",
+    "dixon-mood": "Dixon and Mood's formulas (made for the classical Bruceton rule)",
+}
 
 
 class Estimate(NamedTuple):
@@ -74,6 +82,8 @@ class Estimator(eqx.Module):
             p,
             f"the design's own estimate is for p = {own_p:g}",
         )
+        if name == "dixon-mood" and not hasattr(design, "scale"):
+            raise InputError("Dixon and Mood's formulas need the design's step, as its `scale`.")
         if confidence is not None:
             confidence = checks.probability("confidence", confidence)
         if requirement is not None:
@@ -116,11 +126,21 @@ class Estimator(eqx.Module):
             frame, density = design.guess, self.density
         return frame, settled(density, self.link, runs.at_levels(frame.standardize(runs.level)))
 
+    def _without_fit(self, design: Any, state: Any, rows: Rows) -> Array:
+        if self.name == "design":
+            return jnp.asarray(design.estimate(state), float)
+        if self.name == "dixon-mood":
+            return from_axis(dixon_mood(rows, design.scale, self.p), self.log)
+        direction = jnp.sign(
+            design.scale if hasattr(design, "scale") else level_frame(rows, False)[1]
+        )
+        return from_axis(centred_isotonic(rows, direction, self.p), self.log)
+
     def _by_likelihood(self, design: Any, state: Any, runs: Rows) -> Estimate:
-        level = jnp.asarray(design.estimate(state), float) if self.name == "design" else None
+        rows, firth = runs.at_levels(to_axis(runs.level, self.log)), self.name == "firth"
+        level = None if self.name in METHODS else self._without_fit(design, state, rows)
         if level is not None and self.cutoff is None:
             return Estimate(level)
-        rows, firth = runs.at_levels(to_axis(runs.level, self.log)), self.name == "firth"
         fit, z_p = fit_line(self.link, rows, firth), self.link.quantile(self.p)
         if level is None:
             level = jnp.where(fit.found, from_axis(fit.position(z_p), self.log), jnp.nan)

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from bquantal.core import checks
-from bquantal.core.data import FakeData
 from bquantal.core.links import LINKS, Link
 from bquantal.designs import fixed_scale
 from bquantal.designs.classical import Classical
@@ -17,21 +16,21 @@ _DEFAULT_SPREAD = 2.5
 _NORMAL = LINKS["probit"]
 
 
-class Belief(NamedTuple):
+class Approach(NamedTuple):
     """A normal belief about L_p, on a probit curve whose scale is 1 / `beta`."""
 
     mean: Array
     variance: Array
     beta: Array
 
-    def after(self, level: Array, response: Array, p: Any) -> "Belief":
+    def after(self, level: Array, response: Array, p: Any) -> "Approach":
         """The best linear update, for a run at the level that stood for the mean."""
         widening = jnp.sqrt(1 + self.beta**2 * self.variance)
         z = _NORMAL.quantile(p) / widening
         lower, upper = _NORMAL.hazards(z)
         pull = self.beta * self.variance / widening
         mean = level - pull * jnp.where(response > 0, lower, -upper)
-        return Belief(mean, self.variance - pull**2 * lower * upper, self.beta)
+        return Approach(mean, self.variance - pull**2 * lower * upper, self.beta)
 
 
 def probit_slope(link: Link, p: Any) -> Array:
@@ -57,17 +56,17 @@ class Joseph(Classical):
         if self.spread is not None:
             self.spread = checks.positive("spread", self.spread)
 
-    def start(self, capacity: int) -> Belief:
+    def start(self, capacity: int) -> Approach:
         spread = _DEFAULT_SPREAD if self.spread is None else self.spread / self.scale
         location, precision = jnp.zeros(()), 1 / jnp.square(spread)
-        if isinstance(self.prior, FakeData):
+        if self.fake is not None:
             fake = self.fake_rows(0)
             location = fixed_scale.begin(self.link, fake, True).location
             precision += Line(self.link, fake).information(jnp.array([-location, 1]))[0, 0]
-        return Belief(location + self.z_p, 1 / precision, probit_slope(self.link, self.p))
+        return Approach(location + self.z_p, 1 / precision, probit_slope(self.link, self.p))
 
-    def learn(self, state: Belief, u: Array, response: Array) -> Belief:
+    def learn(self, state: Approach, u: Array, response: Array) -> Approach:
         return state.after(self.step_origin(state.mean, u), response, self.p)
 
-    def aim(self, state: Belief) -> Array:
+    def aim(self, state: Approach) -> Array:
         return state.mean

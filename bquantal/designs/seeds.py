@@ -24,6 +24,11 @@ def proposal_key(seed: Any, replication: Any, run: Any) -> Array:
     return jax.random.fold_in(_key(seed, 1, replication), run)
 
 
+def level_noise(seed: Any, replication: Any, run: Any) -> Array:
+    """A standard normal draw, for the gap between the level asked for and the level applied."""
+    return jax.random.normal(jax.random.fold_in(_key(seed, 2, replication), run))
+
+
 def _key(seed: Any, stream: int, replication: Any) -> Array:
     root = jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), stream)
     return jax.random.fold_in(root, replication)

@@ -14,7 +14,7 @@ _TIE = 1e-9
 
 
 def dixon_mood(rows: Rows, step: Any, p: Any) -> Array:
-    """L_p of a normal curve, from a classical Bruceton test. A falling curve has a negative step."""
+    """L_p of a normal curve, from a classical Bruceton test. The step is negative if it falls."""
     misses = rows.trials - rows.responses
     counts_misses = misses.sum() < rows.responses.sum()
     counts = jnp.where(counts_misses, misses, rows.responses)

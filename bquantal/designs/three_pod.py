@@ -12,7 +12,7 @@ from bquantal.core import checks
 from bquantal.core.compiling import is_traced
 from bquantal.designs.classical import TIE
 from bquantal.designs.d_optimal import FARTHEST, DOptimalDesign, History, Working
-from bquantal.designs.joseph import Belief, probit_slope
+from bquantal.designs.joseph import Approach, probit_slope
 
 T = TypeVar("T")
 
@@ -49,7 +49,7 @@ class _State(NamedTuple):
     history: History
     curve: Working
     guessed_scale: Array
-    belief: Belief
+    approach: Approach
 
     @property
     def target(self) -> Array:
@@ -83,7 +83,7 @@ class ThreePod(DOptimalDesign):
         zero, one = jnp.zeros(()), jnp.ones(())
         step = _Step(jnp.int32(_Stage.FIRST), zero - 0.5 * self.half_range, zero)
         history = History.empty(capacity)
-        return _State(step, history, Working(zero, one), one, Belief(zero, one, one))
+        return _State(step, history, Working(zero, one), one, Approach(zero, one, one))
 
     def learn(self, state: _State, u: Array, response: Array) -> _State:
         history, stage = state.history.append(u, response), state.step.stage
@@ -97,21 +97,23 @@ class ThreePod(DOptimalDesign):
         information = self.information(
             history, _first_that_holds((closes_in, fitted), otherwise=curve)
         )
-        belief = _first_that_holds(
-            (closes_in, self._first_belief(curve, fitted, information)),
-            otherwise=state.belief.after(self.step_origin(state.belief.mean, u), response, self.p),
+        approach = _first_that_holds(
+            (closes_in, self._first_approach(curve, fitted, information)),
+            otherwise=state.approach.after(
+                self.step_origin(state.approach.mean, u), response, self.p
+            ),
         )
         stage, target, queued = _first_that_holds(
-            (closes_in | (stage == _Stage.PHASE_3), _Step(_Stage.PHASE_3.value, belief.mean)),
+            (closes_in | (stage == _Stage.PHASE_3), _Step(_Stage.PHASE_3.value, approach.mean)),
             (fits, _Step(_Stage.PHASE_2.value, self.d_optimal(history, curve, information))),
             otherwise=searching,
         )
         step = _Step(stage.astype(jnp.int32), jnp.clip(target, -FARTHEST, FARTHEST), queued)
-        return _State(step, history, curve, scale, belief)
+        return _State(step, history, curve, scale, approach)
 
     def aim(self, state: _State) -> Array:
         fitted = state.curve.location + self.z_p * state.curve.scale
-        return jnp.where(state.step.stage == _Stage.PHASE_3, state.belief.mean, fitted)
+        return jnp.where(state.step.stage == _Stage.PHASE_3, state.approach.mean, fitted)
 
     def _phase_1(
         self, state: _State, history: History, u: Array, response: Array
@@ -150,12 +152,12 @@ class ThreePod(DOptimalDesign):
         )
         return step, scale
 
-    def _first_belief(self, clipped: Working, fitted: Working, information: Array) -> Belief:
+    def _first_approach(self, clipped: Working, fitted: Working, information: Array) -> Approach:
         (total, first), (_, second) = information
         # The paper leaves out the covariance of location and scale.
         variance = (second + self.z_p**2 * total) / (total * second - first * first)
         variance = jnp.fmax(jnp.fmin(variance, _VARIANCE_BOUNDS[1]), _VARIANCE_BOUNDS[0])
-        return Belief(
+        return Approach(
             clipped.location + self.z_p * clipped.scale,
             fitted.scale**2 * variance,
             0.5 * probit_slope(self.link, self.p) / clipped.scale,

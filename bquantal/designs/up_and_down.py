@@ -53,8 +53,8 @@ class BiasedCoin(Classical):
         # Only the applied level tells how the coin fell. Where a coarse apparatus hides that, the
         # expected move is taken: assuming either side would bias or stall the walk.
         stayed, moved = (self.step_origin(level, u) for level in state[:2])
-        settings = [self.apparatus.nearest(self.guess.level_at(level)) for level in state[:2]]
-        hidden, shown = settings[0] == settings[1], jnp.where(stayed == u, moved, stayed)
+        hidden = self.setting(state.stayed) == self.setting(state.moved)
+        shown = jnp.where(self.followed(state.stayed, u), stayed, moved)
         origin = jnp.where(hidden, stayed + state.chance * (moved - stayed), shown)
         odds = self.p / (1 - self.p)
         chance = jnp.minimum(jnp.where(response > 0, 1 / odds, odds), 1)

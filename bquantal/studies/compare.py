@@ -1,63 +1,209 @@
 """`bq.compare`: several designs against the same simulated specimens."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import product
-from typing import Any
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import closing
+from functools import partial
+from itertools import groupby, product
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
+from bquantal.core import checks
 from bquantal.core.errors import InputError
-from bquantal.designs.base import DesignProtocol, require_design
-from bquantal.studies.simulate import Simulation, simulate
+from bquantal.designs.base import Design, DesignProtocol, is_design, require_design
+from bquantal.designs.estimators import Estimator
+from bquantal.designs.seeds import checked_seed
+from bquantal.studies import engine
+from bquantal.studies.engine import Job, Outcome, Stages
+from bquantal.studies.scoreboard import Scoreboard
+from bquantal.studies.simulate import Simulation, Store, will_keep
 from bquantal.studies.truths import as_truth
+from bquantal.studies.workers import Workers
+
+_MOST_KEPT_UNASKED = 20_000_000
+_STAGES_BY_DEFAULT, _MOST_STAGES = 8, 700
+_LABELS = ["design", "truth", "guess", "runs", "estimator"]
+_BY_RUN = ["p", "bias", "rmse", "rmse_se", "median_abs_error", "failure_share", "response_share"]
+_SHOWN = ["bias", "rmse", "rmse_se", "failure_share", "coverage", "median_width", "runs_to_match"]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Study:
-    """The result of `bq.compare`: a `table`, and the `simulations` by (design, truth)."""
+    """The result of `bq.compare`.
+
+    Attributes:
+        table: One row for each design, truth, guess, number of runs and estimator.
+        by_run: The errors along the way, with a row for every few runs.
+        simulations: Each row's `Simulation`, if they were kept. The key is (design, truth), then
+            the guess, the runs and the estimator if those were given as collections.
+    """
 
     table: pd.DataFrame
-    simulations: dict[tuple[str, str], Simulation]
+    by_run: pd.DataFrame
+    simulations: dict[tuple[Any, ...], Simulation]
+    replications: int
 
     def __repr__(self) -> str:
-        first = next(iter(self.simulations.values()))
+        table = self.table
+        settings = [name for name in (*_LABELS, "p") if name in table]
+        same = [name for name in ("runs", "estimator", "p") if table[name].nunique() == 1]
+        shown = [name for name in settings + _SHOWN if name in table and name not in same]
+        shared = "".join(f"; {name} {table[name].iloc[0]}" for name in same)
         return (
-            f"{first.estimate.size:,} simulated tests of {first.runs} runs for each row, "
-            "on the same specimens\n"
-            + self.table.to_string(index=False, float_format="{:.3g}".format)
+            f"{self.replications:,} simulated tests for each row, on the same specimens{shared}\n"
+            + table[shown].to_string(index=False, float_format="{:.3g}".format, max_rows=60)
         )
+
+
+class _Cell(NamedTuple):
+    """The jobs for one truth and one guess, with the labels of their rows."""
+
+    labels: list[dict[str, Any]]
+    jobs: list[Job]
 
 
 def compare(
-    designs: Mapping[str, DesignProtocol],
+    designs: Mapping[str, Any],
     truths: Any,
-    runs: int = 40,
+    runs: int | Sequence[int] = 40,
     replications: int = 10_000,
     seed: int = 0,
     *,
-    estimator: str | None = None,
+    guesses: Mapping[str, Any] | None = None,
+    estimator: str | Sequence[str | None] | None = None,
+    confidence: float | None = None,
+    p: float | None = None,
+    every: int | None = None,
+    keep: bool | None = None,
+    executor: Executor | None = None,
+    device: Any = None,
+    chunk_size: int | None = None,
     progress: bool = True,
 ) -> Study:
-    """Simulate each named design against each named truth. See `simulate` for the arguments."""
+    """Simulate each named design against each named truth. See `simulate` for shared arguments.
+
+    Args:
+        designs: By name. With `guesses`, each may also be a class or function that builds a design
+            from a guess's settings.
+        truths: One, or several by name.
+        runs: One number or several. The shorter tests are the first runs of the longest.
+        guesses: By name, (location, scale) pairs or dicts of any settings, to try every design on.
+        estimator: One or several. None is each design's default.
+        confidence: Also give the coverage and the median width of intervals.
+        every: The runs between rows of `by_run`. By default an eighth of the longest test.
+        keep: Keep `simulations`. By default up to 20 million tests in all.
+    """
     truths = truths if isinstance(truths, Mapping) else {"truth": truths}
     if not isinstance(designs, Mapping) or not designs or not truths:
         raise InputError('Give at least one design and one truth, by name: {"name": design}.')
-    for design in designs.values():
-        require_design(design)
-    truths = {name: as_truth(truth) for name, truth in truths.items()}
-    simulations, rows = {}, []
-    cells = list(product(designs, truths))
-    for name, truth in tqdm(cells, unit=" rows", delay=2, leave=False, disable=not progress):
-        simulation = simulations[name, truth] = simulate(
-            designs[name],
-            truths[truth],
-            runs,
-            replications,
-            seed,
-            estimator=estimator,
-            progress=progress,
-        )
-        rows.append({"design": name, "truth": truth, **simulation.summary()})
-    return Study(pd.DataFrame(rows), simulations)
+    counts = sorted({engine.checked_runs(each) for each in _several("runs", runs)})
+    replications, stages = engine.checked_replications(replications), _stages(counts, every)
+    estimators, root = list(dict.fromkeys(_several("estimator", estimator))), checked_seed(seed)
+    curves, capacity = tuple(map(as_truth, truths.values())), engine.capacity_for(counts[-1])
+    cells, entrants = [], list(_entrants(designs, guesses))
+    for (number, truth), (guess, built) in product(enumerate(truths), entrants):
+        cells.append(_Cell([], []))
+        for (name, design), chosen in product(built.items(), estimators):
+            method = Estimator.of(design, chosen, confidence, p=p)
+            labels = {"design": name, "truth": truth, **guess, "estimator": method.name}
+            if labels not in cells[-1].labels:
+                job = Job(design, curves, np.int32(number), method, stages, root, capacity)
+                cells[-1].labels.append(labels)
+                cells[-1].jobs.append(job)
+
+    tests = replications * len(counts) * sum(len(cell.jobs) for cell in cells)
+    key = None
+    if will_keep(keep, tests, _MOST_KEPT_UNASKED):
+        varied = [True, True, guesses is not None, *map(_is_several, (runs, estimator))]
+        key = [name for name, varies in zip(_LABELS, varied, strict=True) if varies]
+    return _run(cells, replications, key, Workers(executor, device, chunk_size, progress))
+
+
+def _is_several(values: Any) -> bool:
+    return isinstance(values, Iterable) and not isinstance(values, str)
+
+
+def _several(name: str, values: Any) -> list[Any]:
+    several = list(values) if _is_several(values) else [values]
+    checks.require(len(several), name, values, "give at least one")
+    return several
+
+
+def _stages(counts: list[int], every: int | None) -> Stages:
+    longest = counts[-1]
+    every = (
+        -(-longest // _STAGES_BY_DEFAULT) if every is None else engine.checked_runs(every, "every")
+    )
+    stages = Stages.at(counts, range(every, longest, every))
+    rule = f"raise `every`, or give fewer `runs`, to have at most {_MOST_STAGES}"
+    checks.require(stages.used <= _MOST_STAGES, "The number of run counts", int(stages.used), rule)
+    return stages
+
+
+def _entrants(
+    designs: Mapping[str, Any], guesses: Any
+) -> Iterator[tuple[dict[str, str], dict[str, DesignProtocol]]]:
+    """For each guess, its label and the designs that hold it."""
+    if guesses is None:
+        for design in designs.values():
+            require_design(design)
+        yield {}, dict(designs)
+        return
+    rule = 'give them by name, as {"low": (location, scale)} or {"low": {"location": 7}}'
+    checks.require(isinstance(guesses, Mapping) and len(guesses), "guesses", guesses, rule)
+    for label, guess in guesses.items():
+        settings = guess
+        if not isinstance(guess, Mapping):
+            is_pair = isinstance(guess, list | tuple) and len(guess) == 2
+            checks.require(is_pair, f"Guess {label!r}", guess, rule)
+            settings = {"location": guess[0], "scale": guess[1]}
+        yield {"guess": label}, {name: _guessing(name, designs[name], settings) for name in designs}
+
+
+def _guessing(name: str, design: Any, settings: Mapping[str, Any]) -> DesignProtocol:
+    build = design
+    if is_design(design):
+        # These are in the level's units, and would keep the old guess alive beside the new.
+        held = {key for key in ("prior", "slope") if getattr(design, key, None) is not None}
+        if not isinstance(design, Design) or (held - set(settings) and set(settings) != {"p"}):
+            raise InputError(
+                f"Design {name!r} has a prior, a slope or settings of its own that cannot follow "
+                "a guess. Give a function that builds it from the guess's settings."
+            )
+        build = partial(dataclasses.replace, design)
+    try:
+        design = build(**settings) if callable(build) else build
+    except TypeError as error:
+        raise InputError(f"Design {name!r} cannot be built from {settings}: {error}.") from error
+    require_design(design)
+    return design
+
+
+def _run(cells: list[_Cell], replications: int, key: list[str] | None, workers: Workers) -> Study:
+    """`key` names the labels under which simulations are kept; None keeps none."""
+    table, by_run, simulations = [], [], {}
+    with closing(workers.run([cell.jobs for cell in cells], replications)) as parts:
+        for number, blocks in groupby(parts, lambda part: part[0]):
+            cell = cells[number]
+            board = Scoreboard(cell.jobs)
+            kept = product(range(len(cell.jobs)), board.in_full if key else [])
+            stores = {place: Store(replications) for place in kept}
+            for _, outcomes in blocks:
+                board.add([outcome.report for outcome in outcomes])
+                for (entrant, stage), store in stores.items():
+                    store.add(Outcome(outcomes[entrant].report.part(stages=[stage])))
+            for entrant, stage, figures in board.rows():
+                row = cell.labels[entrant] | figures
+                labels = {name: row[name] for name in _LABELS if name in row}
+                by_run.append(labels | {name: row[name] for name in _BY_RUN})
+                if stage in board.in_full:
+                    table.append(labels | row)
+                if key and stage in board.in_full:
+                    found = Simulation(
+                        cell.jobs[entrant], row["runs"], stores[entrant, stage].whole
+                    )
+                    simulations[tuple(row[name] for name in key)] = found
+    return Study(pd.DataFrame(table), pd.DataFrame(by_run), simulations, replications)

@@ -1,16 +1,12 @@
 """`bq.simulate`: one design against one true curve, many times over."""
 
-import os
-from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from concurrent.futures import Executor
+from contextlib import closing
 from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
-from tqdm import tqdm
 
 from bquantal.core import checks
 from bquantal.core.checks import Floats
@@ -20,87 +16,120 @@ from bquantal.designs.estimators import ESTIMATORS, Estimator
 from bquantal.designs.seeds import checked_seed
 from bquantal.designs.stopping import Stop
 from bquantal.studies import engine
-from bquantal.studies.engine import Job, Outcome
-from bquantal.studies.truths import Truth, as_truth, crossings
+from bquantal.studies.engine import Job, Outcome, Report, Stages
+from bquantal.studies.tally import Tally
+from bquantal.studies.targets import Target
+from bquantal.studies.truths import as_truth
+from bquantal.studies.workers import Workers
 
-MAX_RUNS = 100_000
-MAX_REPLICATIONS = 200_000_000
+MAX_KEPT = 200_000_000
 MAX_PATH_CELLS = 400_000_000
+_TALLY_ROWS = 2**18
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Simulation:
     """The result of `bq.simulate`. Arrays have one entry, or one row, for each replication.
+
+    With `keep=False` all of them are None, and only `summary()` and `failures` remain.
 
     Attributes:
         estimate: L_p; NaN where no estimate exists.
         lower, upper: The interval, if a `confidence` was given.
+        responded: The number of specimens that responded.
         levels, responses: Every run, if `paths=True`. After a stop they are NaN and -1.
         runs_used: The length of each test, if there was a stopping rule.
     """
 
-    design: DesignProtocol
-    truth: Truth
-    p: float
-    runs: int
-    estimator: str
-    estimate: Floats
-    lower: Floats | None
-    upper: Floats | None
-    levels: Floats | None
-    responses: np.ndarray | None
-    runs_used: np.ndarray | None
+    def __init__(self, job: Job, runs: int, found: Outcome | Tally) -> None:
+        self.design, self.truth, self.runs = job.design, job.truth, runs
+        self.p, self.estimator, self._found = job.estimator.p, job.estimator.name, found
+        kept: Any = found if isinstance(found, Outcome) else Outcome(Report(*[None] * 5))
+        self.estimate, self.lower, self.upper, self.responded, self.runs_used = jax.tree.map(
+            lambda stages: stages[:, 0], kept.report
+        )
+        self.levels, self.responses = kept.levels, kept.responses
+        self.replications = found.tests if isinstance(found, Tally) else len(self.estimate)
+
+    @cached_property
+    def _target(self) -> Target:
+        if isinstance(self._found, Tally):
+            return self._found.target
+        return Target.of(self.truth, self.p, self.estimate)
+
+    @cached_property
+    def _tally(self) -> Tally:
+        if isinstance(self._found, Tally):
+            return self._found
+        tally = Tally(self.truth, self.p, [self.runs])
+        for first in range(0, self.replications, _TALLY_ROWS):
+            tally.add(self._found.report.part(rows=slice(first, first + _TALLY_ROWS)))
+        return tally
 
     @property
     def failures(self) -> int:
         """The number of replications without an estimate."""
+        if self.estimate is None:
+            return round(self.summary()["failure_share"] * self.replications)
         return int(np.count_nonzero(~np.isfinite(self.estimate)))
 
-    @cached_property
+    @property
     def crossings(self) -> Floats:
-        """Every level at which the true curve passes p."""
-        sample = self.estimate[:10_000]
-        sample = sample[np.isfinite(sample)]
-        low, centre, high = np.percentile(sample, [10, 50, 90]) if sample.size else (0, 0, 0)
-        return crossings(self.truth, self.p, centre, high - low or 1e-3 * abs(centre) or 1.0)
+        """Every level at which the true curve passes p; for drawn curves, the L_p of each."""
+        return self._target.levels
 
     @property
     def error(self) -> Floats:
-        """Estimate less the true L_p; less the nearest one, if the curve passes p more than once."""
-        levels = self.crossings
-        if not levels.size:
-            raise InputError(f"The true curve never reaches p = {self.p:g}, so it has no L_p.")
-        return (
-            self.estimate - levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, self.estimate)]
-        )
+        """Estimate less the true L_p; less the nearest, if the curve passes p more than once."""
+        if self.estimate is None:
+            raise InputError("The estimates were not kept: use summary(), or keep=True.")
+        return self.estimate - self._target.nearest(self.estimate)
 
     def summary(self) -> dict[str, float]:
-        """Bias, RMSE, its Monte Carlo error and the median absolute error, with the failure share.
+        """Bias, RMSE with its Monte Carlo error, and the other figures of a row of `bq.compare`.
 
-        The errors count only the replications that gave an estimate.
+        Errors, coverage and widths count only the replications that gave an estimate.
         """
-        error = self.error[np.isfinite(self.estimate)]
-        error = error if error.size else np.array([np.nan])
-        rmse = np.sqrt(np.mean(error**2))
-        return {
-            "bias": float(error.mean()),
-            "rmse": float(rmse),
-            "rmse_se": float(np.std(error**2) / (2 * rmse * np.sqrt(error.size)) if rmse else 0),
-            "median_abs_error": float(np.median(np.abs(error))),
-            "failure_share": self.failures / self.estimate.size,
-        }
+        return {name: float(values[0]) for name, values in self._tally.summary().items()}
 
     def __repr__(self) -> str:
-        accuracy = f"the true curve never reaches p = {self.p:g}"
+        accuracy, length = f"the true curve never reaches p = {self.p:g}", f"{self.runs} runs"
         if self.crossings.size:
+            figures = self.summary()
             accuracy = (
                 "bias {bias:.3g}, RMSE {rmse:.4g} (Monte Carlo error {rmse_se:.2g}), "
                 "median absolute error {median_abs_error:.3g}"
-            ).format(**self.summary())
+                + (", coverage {coverage:.1%}" if "coverage" in figures else "")
+            ).format(**figures)
+            if "mean_runs" in figures:
+                length = f"{figures['mean_runs']:.1f} runs on average, at most {self.runs},"
         return (
-            f"{self.estimate.size:,} simulated tests of {self.runs} runs with {self.design!r}\n"
+            f"{self.replications:,} simulated tests of {length} with {self.design!r}\n"
             f"L_p by {ESTIMATORS[self.estimator]}: {accuracy}; {self.failures:,} failures"
         )
+
+
+class Store:
+    """Joins the outcomes of successive tasks."""
+
+    def __init__(self, replications: int) -> None:
+        self._replications, self._done = replications, 0
+        self.whole: Any = None
+
+    def add(self, part: Outcome) -> None:
+        if self.whole is None:
+            self.whole = jax.tree.map(
+                lambda values: np.empty((self._replications, *values.shape[1:]), values.dtype), part
+            )
+        first, self._done = self._done, self._done + len(part.report.estimate)
+        for whole, values in zip(*map(jax.tree.leaves, (self.whole, part)), strict=True):
+            whole[first : self._done] = values
+
+
+def will_keep(keep: bool | None, tests: int, most_unasked: int = MAX_KEPT) -> bool:
+    if keep:
+        rule = f"keep=True holds at most {MAX_KEPT:,}"
+        checks.require(tests <= MAX_KEPT, "The number of simulated tests", tests, rule)
+    return tests <= most_unasked if keep is None else bool(keep)
 
 
 def simulate(
@@ -115,6 +144,9 @@ def simulate(
     p: float | None = None,
     stop: Stop | None = None,
     paths: bool = False,
+    keep: bool | None = None,
+    executor: Executor | None = None,
+    device: Any = None,
     chunk_size: int | None = None,
     progress: bool = True,
 ) -> Simulation:
@@ -122,91 +154,48 @@ def simulate(
 
     Args:
         design: The rule that chooses the levels.
-        truth: A `Curve`, a fit, or a JAX function from level to probability.
+        truth: A `Curve`, a fit, a posterior, one of `bq.truths`, or a JAX function from level to
+            probability.
         runs: Specimens in each test.
         replications: Tests to simulate.
         seed: Fixes the specimens. Every design meets the same ones.
-        estimator: "design", "mle", "firth" or "posterior". Each design has its own default.
+        estimator: "design", "mle", "firth", "posterior", "isotonic" or "dixon-mood". Each design
+            has its own default.
         confidence: Also compute intervals, `.lower` and `.upper`.
         p: The L_p to estimate. By default the design's, or the first of its several.
         stop: A rule that may end a test before `runs`.
         paths: Also keep `.levels` and `.responses`.
+        keep: Keep each test's results, not only their summary. By default up to 200 million.
+        executor: A `concurrent.futures` executor to do the work. By default, a thread a core.
+        device: "cpu" or "gpu" for all devices of that kind, or one or several JAX devices.
         chunk_size: Replications computed side by side. It changes speed, not results.
         progress: Show a bar once a simulation has taken two seconds.
     """
     require_design(design)
-    runs = checks.whole("runs", runs, 1, MAX_RUNS)
-    replications = checks.whole("replications", replications, 1, MAX_REPLICATIONS)
+    runs, replications = engine.checked_runs(runs), engine.checked_replications(replications)
+    keep = will_keep(keep, replications)
     if paths:
         cells = runs * replications
         rule = f"paths=True keeps at most {MAX_PATH_CELLS:,} runs"
         checks.require(cells <= MAX_PATH_CELLS, "runs * replications", cells, rule)
-    method = Estimator.of(design, estimator, confidence, p=p)
+        checks.require(keep, "keep", keep, "paths=True needs every test kept")
     job = Job(
         design,
-        as_truth(truth),
-        method,
-        None if stop is None else stop.watching(design, estimator, p),
-        np.int32(runs),
+        (as_truth(truth),),
+        np.int32(0),
+        Estimator.of(design, estimator, confidence, p=p),
+        Stages.final(runs),
         checked_seed(seed),
         engine.capacity_for(runs),
+        None if stop is None else stop.watching(design, estimator, p),
         bool(paths),
     )
-    if chunk_size is None:
-        chunk_size = engine.default_chunk_size(job)
-    outcome = _collect(
-        job, replications, checks.whole("chunk_size", chunk_size, 1, 2**22), progress
-    )
-    return Simulation(design, job.truth, method.p, runs, method.name, *outcome[:-1])
-
-
-def _collect(job: Job, replications: int, chunk_size: int, progress: bool) -> Outcome:
-    whole: Any = None
-    done = 0
-    with tqdm(
-        total=replications,
-        unit=" tests",
-        unit_scale=True,
-        delay=2,
-        leave=False,
-        disable=not progress,
-    ) as bar:
-        for part in _parts(job, replications, chunk_size):
-            invalid = part.invalid_at[~np.isnan(part.invalid_at)]
-            if invalid.size:
-                raise InputError(
-                    f"The true curve gives no probability between 0 and 1 at level {invalid[0]:.6g}."
-                    " Mend the curve, or give the design limits."
-                )
-            part, count = part._replace(invalid_at=None), len(part.estimate)
-            if whole is None:
-                whole = jax.tree.map(
-                    lambda a: np.empty((replications, *a.shape[1:]), a.dtype), part
-                )
-            for target, values in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
-                target[done : done + count] = values
-            done += count
-            bar.update(count)
-    return whole
-
-
-def _parts(job: Job, replications: int, chunk_size: int) -> Iterator[Outcome]:
-    """Results in order, from a thread for each core, with only a few tasks waiting at a time."""
-    workers = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    chunks = int(np.clip(replications // (4 * workers * chunk_size), 1, engine.MAX_CHUNKS_PER_TASK))
-    size = chunks * chunk_size
-    # The first task compiles, and threads that started with it would each compile again.
-    yield engine.run_task(job, 0, min(chunk_size, replications), chunk_size)
-    pool, waiting = ThreadPoolExecutor(workers), deque[Future[Outcome]]()
-    try:
-        for first in range(chunk_size, replications, size):
-            count = min(size, replications - first)
-            waiting.append(pool.submit(engine.run_task, job, first, count, chunk_size))
-            if len(waiting) > 2 * workers:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    store, tally = Store(replications), Tally(job.truth, job.estimator.p, [runs])
+    workers = Workers(executor, device, chunk_size, progress)
+    with closing(workers.run([[job]], replications)) as parts:
+        for _, (part,) in parts:
+            if keep:
+                store.add(part)
+            else:
+                tally.add(part.report)
+    return Simulation(job, runs, store.whole if keep else tally)

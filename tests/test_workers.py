@@ -1,0 +1,155 @@
+"""The same results from threads, from a Dask cluster of processes, and from several devices."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+import tracemalloc
+from concurrent.futures import Executor, ThreadPoolExecutor
+
+import jax
+import numpy as np
+import pytest
+
+import bquantal as bq
+
+DESIGN = bq.designs.Joseph(p=0.8, location=10, scale=1)
+TRUTH = bq.Curve("logit", 10.5, 0.6)
+
+
+def study(**options):
+    truths = {"curve": TRUTH, "function": lambda level: jax.nn.sigmoid(level - 10)}
+    guesses = {"right": (10, 1), "low": (7, 2)}
+    return bq.compare({"Joseph": DESIGN}, truths, 30, 9000, guesses=guesses, **options).table
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return study()
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize("threads", [1, 5])
+def test_any_number_of_threads(expected, threads):
+    with ThreadPoolExecutor(threads) as executor:
+        assert study(executor=executor).equals(expected)
+
+
+def test_a_cluster(expected, client):
+    assert study(executor=client.get_executor()).equals(expected)
+
+
+def test_an_error_on_a_worker_keeps_its_message(client):
+    with pytest.raises(bq.InputError, match="device is 'tpu'"):
+        bq.plan(DESIGN, TRUTH, 0.5, executor=client, device="tpu")
+
+
+class KillsAWorker(Executor):
+    """Once tasks are under way, and with many still to come."""
+
+    def __init__(self, client):
+        self.executor, self.futures = client.get_executor(), []
+        self.victim = min(client.run(os.getpid).values())
+
+    def submit(self, *task):
+        self.futures.append(self.executor.submit(*task))
+        if len(self.futures) == 20:
+            self.futures[0].result()
+            os.kill(self.victim, signal.SIGKILL)
+        return self.futures[-1]
+
+
+def test_a_worker_killed_midway(client):
+    executor = KillsAWorker(client)
+    there, here = (
+        bq.simulate(DESIGN, TRUTH, 40, 150_000, executor=each) for each in (executor, None)
+    )
+    assert executor.victim not in client.run(os.getpid).values()
+    np.testing.assert_array_equal(there.estimate, here.estimate)
+
+
+def test_designs_and_truths_pickle():
+    prior = bq.FakeData([8, 12], [0, 1])
+    rules = [getattr(bq.designs, name) for name in bq.designs.__all__ if "Design" not in name]
+    things = [rule(location=10, scale=1, link="cloglog", prior=prior) for rule in rules]
+    things.append(bq.truths.Noisy(bq.truths.Mixture([TRUTH, bq.truths.Skewed(TRUTH, 2)]), 0.1))
+    for thing in things:
+        copy = pickle.loads(pickle.dumps(thing))
+        assert jax.tree.structure(copy) == jax.tree.structure(thing)
+        np.testing.assert_equal(jax.tree.leaves(copy), jax.tree.leaves(thing))
+
+
+def test_a_large_study_runs_in_bounded_memory():
+    bq.compare({"Joseph": DESIGN}, TRUTH, 2, 10)
+    tracemalloc.start()
+    bq.compare({"Joseph": DESIGN}, TRUTH, 2, 3_000_000, keep=False, progress=False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3_000_000 * 8 / 2
+
+
+def test_several_devices_share_the_replications():
+    program = """
+import jax, numpy as np
+jax.config.update("jax_num_cpu_devices", 3)
+import bquantal as bq
+from bquantal.studies import engine
+
+def noting_the_device(*task, run_task=engine.run_task):
+    used.add(jax.numpy.zeros(()).device.id)
+    return run_task(*task)
+
+engine.run_task, results = noting_the_device, []
+for device in None, "cpu", jax.devices()[1:]:
+    used, design = set(), bq.designs.Joseph(location=0, scale=1)
+    results.append(bq.simulate(design, bq.Curve(), 10, 5000, device=device).estimate)
+    print(sorted(used), np.array_equal(results[0], results[-1]))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.splitlines() == ["[0] True", "[0, 1, 2] True", "[1, 2] True"]
+
+
+def test_ctrl_c_stops_a_long_study_promptly():
+    program = """
+import signal, bquantal as bq
+signal.signal(signal.SIGINT, signal.default_int_handler)
+design = bq.designs.Joseph(location=0, scale=1)
+bq.simulate(design, bq.Curve(), 40, 10)
+print(flush=True)
+bq.simulate(design, bq.Curve(), 40, 4_000_000_000)
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as process:
+        try:
+            process.stdout.readline()
+            time.sleep(0.5)
+            process.send_signal(signal.SIGINT)
+            assert "KeyboardInterrupt" in process.communicate(timeout=10)[1]
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"device": "abacus"}, "device is 'abacus'"),
+        ({"device": 0}, "a JAX device"),
+        ({"device": []}, "a JAX device"),
+        ({"executor": 4}, "concurrent.futures"),
+    ],
+)
+def test_bad_arguments_are_named(options, message):
+    with pytest.raises(bq.InputError, match=message):
+        bq.simulate(DESIGN, TRUTH, **options)
