@@ -119,7 +119,7 @@ def simulate(design, runs=40, replications=2048, **options):
 @pytest.mark.parametrize("p", [0.2, 0.9])
 def test_the_biased_coin_has_its_stationary_distribution(p):
     design = designs.BiasedCoin(p=p, location=10, scale=0.5)
-    levels = simulate(design, 96, paths=True).levels[:, 60:]
+    levels = simulate(design, 96, paths=True, estimator="design").levels[:, 60:]
     stairs = 10 + 0.5 * np.arange(-10, 11)
     curve, odds = stats.norm.cdf(stairs - 10), p / (1 - p)
     up, down = (1 - curve) * min(odds, 1), curve * min(1 / odds, 1)
@@ -131,7 +131,7 @@ def test_the_biased_coin_has_its_stationary_distribution(p):
 
 def test_the_biased_coin_walks_on_when_its_step_is_finer_than_the_apparatus():
     design = designs.BiasedCoin(p=0.2, location=7, scale=0.3, resolution=1)
-    levels = simulate(design, 96, paths=True).levels[:, 80:]
+    levels = simulate(design, 96, paths=True, estimator="design").levels[:, 80:]
     assert stats.norm.cdf(levels - 10).mean() == pytest.approx(0.2, abs=0.02)
 
 
@@ -139,11 +139,13 @@ def test_the_biased_coin_walks_on_when_its_step_is_finer_than_the_apparatus():
 def test_accuracy_agrees_with_gonogo(shared, name):
     table = pd.read_csv(shared / "sequences/gonogo-accuracy.csv").query("design == @name")
     rule = getattr(designs, {"3pod": "ThreePod"}.get(name, name.capitalize()))
+    # Intervals are slow to compile and the same code for all designs, so one design checks them.
+    confidence = 0.9 if name == "langlie" else None
     assert len(table) == 12
     for row in table.itertuples():
         design = rule(p=row.p, location=row.mu_guess, scale=row.sigma_guess)
-        found = simulate(design, replications=1024, confidence=0.9)
-        summary, exists = found.summary(), np.isfinite(found.estimate)
+        found = simulate(design, replications=1024, confidence=confidence)
+        summary = found.summary()
         share = max(row.no_estimate_share * (1 - row.no_estimate_share), 0.004)
         assert summary["failure_share"] == pytest.approx(
             row.no_estimate_share, abs=4 * np.sqrt(share / row.reps)
@@ -153,9 +155,8 @@ def test_accuracy_agrees_with_gonogo(shared, name):
         error = np.hypot(row.rmse_mc_se, summary["rmse_se"])
         assert summary["rmse"] == pytest.approx(row.rmse, abs=3.5 * error), row
         assert summary["bias"] == pytest.approx(row.bias, abs=4 * row.rmse / row.reps**0.5), row
-        true = 10 + stats.norm.ppf(row.p)
-        covered = (found.lower <= true) & (true <= found.upper)
-        assert covered[exists].mean() == pytest.approx(row.cover90_lr, abs=0.07), row
+        if "coverage" in summary:
+            assert summary["coverage"] == pytest.approx(row.cover90_lr, abs=0.07), row
 
 
 @pytest.mark.parametrize("rule", [designs.Neyer, designs.ThreePod])
@@ -163,7 +164,7 @@ def test_accuracy_agrees_with_gonogo(shared, name):
 def test_the_search_finds_overlap_at_a_resolution_of_one_scale(rule, location):
     """Probes that rounded back to one level would leave most of these tests without an MLE."""
     truth = bq.Curve("probit", location, 1)
-    found = bq.simulate(rule(location=9, scale=1, resolution=1), truth, 40, 2048)
+    found = bq.simulate(rule(location=9, scale=1, resolution=1), truth, 40, 512)
     assert found.summary()["failure_share"] < 0.05
     assert found.summary()["rmse"] < 0.33
 

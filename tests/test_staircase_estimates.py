@@ -35,6 +35,14 @@ def test_dixon_mood_gives_no_tail_from_too_narrow_a_staircase():
     assert np.isnan(dixon_mood(rows([1, 2], [0, 0]), 1.0, 0.5))
 
 
+def test_a_published_staircase(shared):
+    """2 of 5 gears broke at 41 kN, and 4 of 4 at 42. The survivors' mean load is 40 1/3."""
+    table = pd.read_csv(shared / "sequences/gorla_2017_751.csv")
+    gears = rows(table.level, table.response)
+    assert centred_isotonic(gears, 1.0, 0.5) == pytest.approx(41 + 0.1 / 0.6)
+    assert dixon_mood(gears, 1.0, 0.5) == pytest.approx(40 + 1 / 3 + 0.5)
+
+
 def centred_by_scipy(level, response, p):
     table = pd.DataFrame({"x": level, "y": response}).groupby("x").y.agg(["mean", "size"])
     share = optimize.isotonic_regression(table["mean"], weights=table["size"]).x.round(12)

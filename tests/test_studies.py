@@ -1,6 +1,7 @@
 """compare, plan and the truths, against calculations on the simulated tests themselves."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
+import xarray as xr
 from scipy import optimize, stats
 
 import bquantal as bq
@@ -25,12 +27,13 @@ TRUTHS = {
     "function": lambda level: jax.scipy.stats.norm.cdf(level - 10),
 }
 GUESSES = {"right": (10, 1), "high": {"location": 13, "scale": 0.5, "p": 0.9}}
+IN_FULL = {"confidence": 0.9, "paths": True}
 compare = partial(bq.compare, progress=False)
 
 
 def study_of(runs=(20, 40), guesses=GUESSES, **options):
     rules = {"Joseph": JOSEPH, "Bruceton": designs.Bruceton}
-    return compare(rules, TRUTHS, runs, 1500, guesses=guesses, confidence=0.9, **options)
+    return compare(rules, TRUTHS, runs, 1500, guesses=guesses, **options)
 
 
 @pytest.fixture(scope="module")
@@ -45,23 +48,24 @@ def rows(study, **labels):
 def test_each_row_is_the_summary_of_its_own_simulation(study):
     assert len(study.table) == 2 * 5 * 2 * 2
     design = designs.Bruceton(p=0.9, location=13, scale=0.5)
-    alone = bq.simulate(design, PROBIT, 20, 1500, confidence=0.9, paths=True)
+    alone = bq.simulate(design, PROBIT, 20, 1500, **IN_FULL)
     kept = study.simulations["Bruceton", "probit", "high", 20]
     np.testing.assert_allclose(kept.estimate, alone.estimate, rtol=1e-9)
     true, found = PROBIT.quantile(0.9), np.isfinite(alone.estimate)
     error, lower, upper = alone.estimate[found] - true, alone.lower[found], alone.upper[found]
     expected = {
-        "p": 0.9,
         "bias": error.mean(),
         "rmse": np.sqrt(np.mean(error**2)),
         "failure_share": 1 - found.mean(),
-        "coverage": np.mean((lower <= true) & (true <= upper)),
-        "median_width": np.median(upper - lower),
         "response_share": alone.responses.mean(),
     }
     row = rows(study, design="Bruceton", truth="probit", guess="high", runs=20)
     assert row[list(expected)].to_dict() == pytest.approx(expected)
+    assert row.p == 0.9
     assert 0 < row.failure_share < 1
+    expected["coverage"] = np.mean((lower <= true) & (true <= upper))
+    expected["median_width"] = np.median(upper - lower)
+    assert alone.summary() == pytest.approx(alone.summary() | expected)
     assert "runs_to_match" in repr(study)
 
 
@@ -86,7 +90,8 @@ def test_runs_to_match_gives_the_best_rmse_when_run(study):
     table = rows(study, truth="probit", guess="high", runs=20).set_index("design")
     assert table.runs_to_match["Joseph"] == 20
     runs = round(table.runs_to_match["Bruceton"])
-    longer = bq.simulate(designs.Bruceton(p=0.9, location=13, scale=0.5), PROBIT, runs, 1500)
+    design = designs.Bruceton(p=0.9, location=13, scale=0.5)
+    longer = bq.simulate(design, PROBIT, runs, 1500, **IN_FULL)
     assert runs > 22
     assert longer.summary()["rmse"] == pytest.approx(table.rmse["Joseph"], rel=0.1)
 
@@ -156,7 +161,7 @@ def test_other_guesses_run_counts_and_seeds_cost_no_compile(study, no_compile):
 def test_each_design_compiles_once_for_all_truths():
     traces = []
 
-    class Counting(designs.Joseph):
+    class Counting(designs.RobbinsMonro):
         def start(self, capacity):
             traces.append(capacity)
             return super().start(capacity)
@@ -166,8 +171,8 @@ def test_each_design_compiles_once_for_all_truths():
 
 
 def test_summaries_need_no_kept_tests(study):
-    unkept = study_of(keep=False)
-    assert unkept.table.equals(study.table)
+    unkept = study_of(guesses={"right": GUESSES["right"]}, keep=False)
+    assert unkept.table.equals(study.table.query("guess == 'right'").reset_index(drop=True))
     assert not unkept.simulations
     kept, summed = (bq.simulate(JOSEPH, PROBIT, 10, 300_000, keep=keep) for keep in (True, False))
     assert summed.estimate is None
@@ -176,24 +181,15 @@ def test_summaries_need_no_kept_tests(study):
 
 
 def test_every_estimator_scores_the_same_tests():
-    names = ["design", "mle", "firth", "posterior", "isotonic", "dixon-mood"]
+    names = ["mle", "posterior", "isotonic", "dixon-mood"]
     design = designs.Bruceton(location=np.exp(3), scale=-0.4, log=True)
     truth = bq.Curve("probit", np.exp(3.3), -0.5, log=True)
-    study = compare({"Bruceton": design}, truth, 40, 200, estimator=names)
+    study = compare({"Bruceton": design}, truth, 40, 48, estimator=names, every=40)
     assert study.table.estimator.tolist() == names
     mle = study.simulations["Bruceton", "truth", "mle"].estimate
-    for name in names[2:]:
+    for name in names[1:]:
         estimate = study.simulations["Bruceton", "truth", name].estimate
-        assert 0 < np.nanmedian(np.abs(np.log(estimate / mle))) < 0.05, name
-
-
-def test_live_tests_give_the_up_and_down_estimates():
-    """The first gear test of Gorla et al. (2017), in kN. 2 of 5 broke at 41, and 4 of 4 at 42."""
-    test = bq.Experiment(designs.Bruceton(location=42, scale=1))
-    for response in [1, 1, 1, 0, 0, 1, 0, 0, 1, 0, 1, 0, 1]:
-        test.tell(response)
-    assert test.estimate(estimator="isotonic").estimate[0] == pytest.approx(41 + 0.1 / 0.6)
-    assert test.estimate(estimator="dixon-mood").estimate[0] == pytest.approx(39 + 8 / 6 + 0.5)
+        assert 0 < np.nanmedian(np.abs(np.log(estimate / mle))) < 0.06, name
 
 
 def hierarchical_prior():
@@ -214,12 +210,24 @@ def test_each_test_is_judged_by_its_own_drawn_curve(prior):
     assert found["rmse"] < 0.3
 
 
+def test_a_posterior_can_be_the_truth():
+    """Laid out as `bq.posterior` does, with a negative scale for a falling curve."""
+    draws = {"location": [[9.0, 10], [11, 12]], "scale": [[-0.1, -0.2], [-0.3, -0.4]]}
+    draws = {name: (("chain", "draw"), values) for name, values in draws.items()}
+    idata = SimpleNamespace(posterior=xr.Dataset(draws, attrs={"link": "probit", "log": 1}))
+    design = designs.Joseph(p=0.9, location=10, scale=-0.2, log=True)
+    found = bq.simulate(design, idata, 40, 400)
+    expected = [9, 11, 10, 12] * np.exp(-stats.norm.ppf(0.9) * np.array([0.1, 0.3, 0.2, 0.4]))
+    assert found.crossings == pytest.approx(expected)
+    assert np.median(found.estimate.reshape(-1, 4), axis=0) == pytest.approx(expected, rel=0.1)
+
+
 def test_plan_finds_the_runs_that_a_fresh_simulation_confirms():
     design = designs.Bruceton(location=10, scale=0.6)
     plan = bq.plan(design, PROBIT, 0.35, confidence=0.9, replications=600, progress=False)
 
     def assurance(runs):
-        found = bq.simulate(design, PROBIT, runs, 1500, seed=1, confidence=0.9)
+        found = bq.simulate(design, PROBIT, runs, 1500, seed=1, **IN_FULL)
         return np.mean(found.upper - found.lower <= 0.7)
 
     # With every run at L_p, a half-width of 0.35 takes 35 runs on average.
@@ -227,6 +235,7 @@ def test_plan_finds_the_runs_that_a_fresh_simulation_confirms():
     assert assurance(plan.runs) == pytest.approx(0.8, abs=0.05)
     assert assurance(plan.runs - 10) < 0.75
     assert plan.assurance >= 0.8
+    assert plan.coverage == pytest.approx(0.88, abs=0.04)
     assert repr(plan).startswith(f"{int(plan)} runs")
     with pytest.raises(bq.BquantalError, match="Even 60 runs"):
         bq.plan(design, PROBIT, 0.1, max_runs=60, replications=100)

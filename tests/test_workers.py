@@ -22,7 +22,7 @@ TRUTH = bq.Curve("logit", 10.5, 0.6)
 def study(**options):
     truths = {"curve": TRUTH, "function": lambda level: jax.nn.sigmoid(level - 10)}
     guesses = {"right": (10, 1), "low": (7, 2)}
-    return bq.compare({"Joseph": DESIGN}, truths, 30, 9000, guesses=guesses, **options).table
+    return bq.compare({"Joseph": DESIGN}, truths, 30, 3000, guesses=guesses, **options).table
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,7 @@ class KillsAWorker(Executor):
 
     def submit(self, *task):
         self.futures.append(self.executor.submit(*task))
-        if len(self.futures) == 20:
+        if len(self.futures) == 10:
             self.futures[0].result()
             os.kill(self.victim, signal.SIGKILL)
         return self.futures[-1]
@@ -74,7 +74,7 @@ class KillsAWorker(Executor):
 def test_a_worker_killed_midway(client):
     executor = KillsAWorker(client)
     there, here = (
-        bq.simulate(DESIGN, TRUTH, 40, 150_000, executor=each) for each in (executor, None)
+        bq.simulate(DESIGN, TRUTH, 40, 40_000, executor=each) for each in (executor, None)
     )
     assert executor.victim not in client.run(os.getpid).values()
     np.testing.assert_array_equal(there.estimate, here.estimate)

@@ -13,7 +13,7 @@ from bquantal.core import checks
 from bquantal.core.checks import Floats
 from bquantal.core.curves import Curve, from_axis, to_axis
 from bquantal.core.errors import InputError
-from bquantal.core.links import Link, LinkLike, as_link
+from bquantal.core.links import LINKS, Link, LinkLike, as_link
 from bquantal.designs.seeds import checked_seed
 
 __all__ = ["Drawn", "Mixture", "Noisy", "Skewed", "from_posterior", "from_prior"]
@@ -126,13 +126,11 @@ def from_posterior(idata: Any, link: LinkLike | None = None, *, log: bool | None
         raise InputError("Give the result of bq.posterior, with draws of location and scale.")
     if extra := {"floor", "ceiling", "mixing"} & set(draws.data_vars):
         raise InputError(f"The posterior has {sorted(extra)}; only plain curves can be drawn.")
-    link = draws.attrs.get("link") if link is None else link
-    if link is None:
-        raise InputError("The posterior does not name its link: use from_posterior(idata, link).")
+    if link is None and (link := draws.attrs.get("link")) not in LINKS:
+        raise InputError("The posterior names no built-in link: use from_posterior(idata, link).")
     location, scale = (np.asarray(draws[name]) for name in ("location", "scale"))
     if location.ndim != 2:
         raise InputError("The posterior holds several curves; select one group first.")
-    scale = -np.abs(scale) if draws.attrs.get("direction") in (-1, "falling") else scale
     log = bool(draws.attrs.get("log", False)) if log is None else log
     # Chains take turns, so that a short simulation uses them all.
     return Drawn(link, location.T.ravel(), scale.T.ravel(), log)
