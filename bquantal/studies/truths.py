@@ -119,7 +119,7 @@ def from_prior(
     return Drawn(link, drawn["location"], drawn["scale"] * (-1 if falling else 1), log)
 
 
-def from_posterior(idata: Any, link: LinkLike | None = None, *, log: bool | None = None) -> Drawn:
+def from_posterior(idata: Any, link: Any = None, *, log: bool | None = None) -> Drawn:
     """The curves drawn by `bq.posterior`. Give `link` and `log` if the draws do not record them."""
     draws = getattr(idata, "posterior", None)
     if draws is None or not {"location", "scale"} <= set(draws.data_vars):
