@@ -1,1 +1,5 @@
 """Simulation and comparison of designs."""
+
+from bquantal.studies import truths
+
+__all__ = ["truths"]
