@@ -160,12 +160,17 @@ def _global_search(line: Line, iterations: Array) -> Search:
     return best_climb(line.expand, starts, max_iterations=iterations)
 
 
+def counts_at(rows: Rows, level: Array) -> list[Array]:
+    """The responses and the trials at one level."""
+
+    def in_block(block: Rows) -> list[Array]:
+        return [jnp.sum((block.level == level) * n) for n in (block.responses, block.trials)]
+
+    return rows.total(in_block, [jnp.zeros(())] * 2)
+
+
 def _separated_peak(rows: Rows, step: Array) -> Array:
     """The log-likelihood of a step, which only the rows at the step itself can lower."""
-
-    def at_step(block: Rows) -> list[Array]:
-        return [jnp.sum((block.level == step) * n) for n in (block.responses, block.trials)]
-
-    responses, trials = rows.total(at_step, [jnp.zeros(())] * 2)
+    responses, trials = counts_at(rows, step)
     misses = trials - responses
     return xlogy(responses, responses) + xlogy(misses, misses) - xlogy(trials, trials)

@@ -9,12 +9,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.special import xlogy
 
 from bquantal.core.newton import Slopes, best_climb, climb, climb_line
-from bquantal.fitting.line import Line, LineFit
+from bquantal.fitting.line import Line, LineFit, counts_at
 from bquantal.fitting.starts import SAMPLE_ROWS
 
 _MAX_ITERATIONS = 60
@@ -81,7 +83,7 @@ def profile_limits(
         flat = line.value(pivot)
     bounded = (fit.converged | separated) & (flat < threshold)
 
-    def tangent(side: Array) -> Array:
+    def tangent(side: Array, searched: Array) -> Array:
         def direction(turn: Array) -> Array:
             angle = turn * first_angle
             return jnp.cos(angle) * forward + side * jnp.sin(angle) * across
@@ -109,16 +111,22 @@ def profile_limits(
                 eliminated(local.hessian, 1)[0, 0],
             )
 
-        iterations = jnp.where(bounded, _MAX_ITERATIONS, 0)
+        iterations = jnp.where(searched, _MAX_ITERATIONS, 0)
         search = climb_line(
             excess, jnp.ones(()), _TOLERANCE, iterations, bracket=(0, jnp.pi / first_angle)
         )
         return direction(search.x)
 
     sides = jnp.array([-1.0, 1.0])
-    intercept, slope = lax.map(tangent, sides).T
-    limits = fit.centre - fit.spread * intercept / slope
-    wrapped = bounded & (slope * toward[1] <= 0)
+    # Without overlap the profile drops at each edge of the gap. Where it drops right through the
+    # threshold, that edge is the limit, and a search would spend all its steps bisecting the jump.
+    edges, at_edge = jnp.stack(overlap.edges[::-1]), jnp.zeros(2, bool)
+    if type(line) is Line:  # with a floor or a ceiling, the rows off the edge count too
+        beyond = jax.vmap(partial(_just_beyond, line, pivot[0]))(edges, -sides * step_direction)
+        at_edge = separated & (beyond < threshold)
+    intercept, slope = lax.map(lambda pair: tangent(*pair), (sides, bounded & ~at_edge)).T
+    limits = jnp.where(at_edge, edges, fit.centre - fit.spread * intercept / slope)
+    wrapped = bounded & ~at_edge & (slope * toward[1] <= 0)
     lower, upper = jnp.where(bounded & ~wrapped, limits, sides * jnp.inf)
     return Limits(lower, upper, jnp.where(wrapped.any(), limits[jnp.argmax(wrapped)], jnp.nan))
 
@@ -142,3 +150,10 @@ def peak_through(line: Line, fit: LineFit, position: Array, p: Array) -> Array:
     starts = jnp.column_stack([slopes, jnp.tile(extras, (len(slopes), 1))])
     search = best_climb(partial(line.expand, to_theta=to_theta), starts)
     return search.local.value
+
+
+def _just_beyond(line: Line, z_p: Array, edge: Array, side: Array) -> Array:
+    """The log-likelihood of the best step whose chance at `edge` is above p (side 1), or below."""
+    responses, trials = counts_at(line.rows, edge)
+    chance = side * jnp.maximum(side * responses / trials, side * line.link.cdf(z_p))
+    return xlogy(responses, chance) + xlogy(trials - responses, 1 - chance)
