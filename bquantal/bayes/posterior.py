@@ -14,6 +14,7 @@ from bquantal.bayes.priors import checked_prior
 from bquantal.bayes.summary import summary
 from bquantal.core import checks
 from bquantal.core.data import Data
+from bquantal.core.devices import on_device
 from bquantal.core.errors import SamplingWarning
 from bquantal.core.links import LinkLike, as_link
 from bquantal.fitting.assay import require_data, subset
@@ -40,6 +41,7 @@ def posterior(
     draws: int = 1000,
     pointwise: bool = True,
     seed: int = 0,
+    device: Any = None,
 ) -> Any:
     """Sample the posterior by NUTS, and return it in ArviZ's own type.
 
@@ -58,6 +60,7 @@ def posterior(
         pool: Let groups borrow strength from each other. By default each stands alone.
         robust: Mix the curve with a local fit, as `mrr1` does. L_p is then absolute.
         pointwise: Keep the log-likelihood and the predictive draws for each row.
+        device: "cpu", "gpu" or a JAX device. By default small jobs stay on the CPU.
 
     Warns:
         SamplingWarning: Three attempts all left divergences, a high R-hat or a low ESS.
@@ -82,17 +85,22 @@ def posterior(
     warmup = 300 if options.function is None and not pool else 1000
     request = sampling.Request(p, bool(absolute), nuts.Settings(chains, draws, warmup), pointwise)
     coords: dict[str, Any] = {"p": p}
-    if len(data.group_names) > 1:
-        coords["group"] = [str(name) for name in data.group_names]
-        sample, kept, dims = grouped.sample(data, options, request, random, pool)
-    else:
-        task = problem.Problem.of(data, options)
-        sample, kept, dims = sampling.sample(task, request, random), task.assay.kept, {"L_p": ["p"]}
-    if robust:
-        from bquantal.bayes.robust import DIMS, mixed
+    with on_device(device):
+        if len(data.group_names) > 1:
+            coords["group"] = [str(name) for name in data.group_names]
+            sample, kept, dims = grouped.sample(data, options, request, random, pool)
+        else:
+            task = problem.Problem.of(data, options)
+            sample, kept, dims = (
+                sampling.sample(task, request, random),
+                task.assay.kept,
+                {"L_p": ["p"]},
+            )
+        if robust:
+            from bquantal.bayes.robust import DIMS, mixed
 
-        sample, coords["curve_level"] = mixed(sample, task, request, random, model, dispersion)
-        dims = DIMS
+            sample, coords["curve_level"] = mixed(sample, task, request, random, model, dispersion)
+            dims = DIMS
     attrs = _attributes(sample, options, request)
     result = inference_data.build(sample, subset(data, kept), coords, dims, attrs)
     result.attrs["summary"] = result.posterior.attrs["summary"] = repr(summary(result))

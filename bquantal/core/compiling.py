@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bquantal.core.devices import placed
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -83,7 +85,7 @@ class _Parcel:
 
 
 def compiled(function: Callable[..., R]) -> Callable[..., Any]:
-    """Like `jax.jit`, for calls from the host: in float64, and returning NumPy.
+    """Like `jax.jit`, for host calls: in float64, on a fitting device, and returning NumPy.
 
     Floats and arrays are traced; all other leaves are static. (`equinox.filter_jit` would compile
     again for each new float.)
@@ -97,8 +99,9 @@ def compiled(function: Callable[..., R]) -> Callable[..., Any]:
 
     @wraps(function)
     def call(*args: Any) -> Any:
-        with jax.enable_x64(True):
-            return jitted(_Parcel.wrap(args, np)).unwrap(_to_host)
+        parcel = _Parcel.wrap(args, np)
+        with jax.enable_x64(True), placed(sum(array.size for array in parcel.large)):
+            return jitted(parcel).unwrap(_to_host)
 
     return call
 

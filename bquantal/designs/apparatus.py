@@ -1,6 +1,5 @@
 """What the apparatus can give: limits, and a resolution or a list of levels."""
 
-import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -78,19 +77,6 @@ class Apparatus(NamedTuple):
             raise InputError(
                 f"No multiple of resolution {self.resolution:g} lies within limits {self.limits}."
             )
-
-
-def as_limits(limits: Any) -> tuple[Any, Any]:
-    """A pair of floats. None, for the pair or for one side, means no limit."""
-    limits = (None, None) if limits is None else limits
-    if not hasattr(limits, "__len__") or len(limits) != 2:
-        raise InputError(f"limits is {limits!r}; give a pair, (lowest, highest).")
-    lower, upper = (
-        open_side if value is None else checks.number("limits", value, infinite=True)
-        for value, open_side in zip(limits, (-math.inf, math.inf), strict=True)
-    )
-    checks.require(lower < upper, "limits", limits, "the lowest must be below the highest")
-    return lower, upper
 
 
 def as_resolution(resolution: Any) -> Any:

@@ -82,6 +82,13 @@ class Estimator(eqx.Module):
             p,
             f"the design's own estimate is for p = {own_p:g}",
         )
+        has_asymptotes = any(getattr(design, end, None) is not None for end in ("floor", "ceiling"))
+        checks.require(
+            not has_asymptotes or name == "posterior" or (name == "design" and confidence is None),
+            "estimator",
+            name,
+            'it would ignore the floor or ceiling. Use "posterior", or bq.fit on the data',
+        )
         if name == "dixon-mood" and not hasattr(design, "scale"):
             raise InputError("Dixon and Mood's formulas need the design's step, as its `scale`.")
         if confidence is not None:

@@ -10,6 +10,7 @@ from bquantal.core import checks
 from bquantal.core.errors import InputError
 from bquantal.core.rows import Rows
 from bquantal.designs.estimators import Estimator
+from bquantal.fitting.overlap import Overlap
 
 
 class Stop(eqx.Module):
@@ -62,7 +63,9 @@ class Watch(eqx.Module):
         rule, found = self.rule, self.estimator(design, state, runs)
         enough = jnp.zeros((), bool)
         if found.lower is not None and found.upper is not None and rule.half_width is not None:
-            enough |= found.upper - found.lower <= 2 * rule.half_width
+            # Without overlap a profile interval can be narrow by luck, and then covers too seldom.
+            sound = self.estimator.name == "posterior" or Overlap.of(runs).exists
+            enough |= sound & (found.upper - found.lower <= 2 * rule.half_width)
         if found.chance_below is not None:
             enough |= jnp.maximum(found.chance_below, 1 - found.chance_below) >= rule.chance
         responses = runs.responses.sum()

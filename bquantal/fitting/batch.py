@@ -12,12 +12,13 @@ from jax import Array
 
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
+from bquantal.core.devices import device_for, on_device
 from bquantal.core.links import Link
 from bquantal.core.rows import Rows
 from bquantal.fitting.line import Line, LineFit, fit_line
 from bquantal.fitting.profile import eliminated, profile_limits
 
-MAX_ROWS = 48
+_FEW_ROWS, MAX_ROWS = 16, 48
 _BLOCK = 4
 _BY_GROUP = Rows(0, 0, 0, None, _BLOCK)
 
@@ -44,11 +45,13 @@ class Batch:
     def __init__(
         self, link: Link, firth: bool, columns: Floats, group: np.ndarray, groups: int
     ) -> None:
-        self._link, self._firth = link, firth
+        self._link, self._firth, self._device = link, firth, device_for(columns.size)
         self._sizes = np.bincount(group, minlength=groups)
         order = np.argsort(group, kind="stable")
         place = np.arange(len(group)) - (self._sizes.cumsum() - self._sizes)[group[order]]
-        self._padded = np.zeros((3, groups, MAX_ROWS))
+        self._padded = np.zeros(
+            (3, groups, _FEW_ROWS if self._sizes.max() <= _FEW_ROWS else MAX_ROWS)
+        )
         self._padded[:, group[order], place] = columns[:, order]
         self.found: LineFit = self._by_chunks(
             lambda rows, _: _fit(link, rows, firth), np.argsort(self._sizes, kind="stable")
@@ -68,13 +71,13 @@ class Batch:
         return self._by_chunks(of_chunk, np.argsort(weakness))
 
     def _by_chunks(self, function: Callable[[Rows, np.ndarray], Any], order: np.ndarray) -> Any:
-        size = 256 if jax.default_backend() == "cpu" else 16_384
+        size = 256 if self._device.platform == "cpu" else 32_768
 
         def part(chosen: np.ndarray) -> Any:
             level, responses, trials = self._padded[:, chosen]
-            return function(
-                Rows(level, responses, trials, np.int32(self._sizes[chosen].max()), _BLOCK), chosen
-            )
+            rows = Rows(level, responses, trials, np.int32(self._sizes[chosen].max()), _BLOCK)
+            with on_device(self._device):
+                return function(rows, chosen)
 
         first, *rest = np.pad(order, (0, -len(order) % size), "edge").reshape(-1, size)
         with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -4,6 +4,7 @@ from typing import Any
 
 from bquantal.core import checks
 from bquantal.core.data import Data
+from bquantal.core.devices import on_device
 from bquantal.core.links import LinkLike, as_link
 from bquantal.fitting.assay import Assay, require_data
 from bquantal.fitting.dispersion import Dispersion
@@ -23,6 +24,7 @@ def fit(
     dispersion: float | None = None,
     floor: Any = None,
     ceiling: Any = None,
+    device: Any = None,
 ) -> Any:
     """Fit P(response) = floor + (ceiling - floor) * G((level - location) / scale).
 
@@ -38,17 +40,21 @@ def fit(
         dispersion: The factor on the binomial variance. By default it is estimated where Pearson's
             test finds extra scatter, and is 1 otherwise.
         floor, ceiling: A number, or "estimate".
+        device: "cpu", "gpu" or a JAX device. By default small jobs stay on the CPU.
 
     Raises:
         FitError: No maximum exists. The message says why, and what to do instead.
     """
     require_data(data)
-    if model is not None:
-        plain = (link, method, floor, ceiling) == ("logit", "mle", None, None)
-        checks.require(plain, "model", model, "it takes no link, method, floor or ceiling")
-        return fit_model(data, model, log=log, dispersion=dispersion)
+    plain = (link, method, floor, ceiling) == ("logit", "mle", None, None)
+    checks.require(
+        model is None or plain, "model", model, "it takes no link, method, floor or ceiling"
+    )
     link, firth = as_link(link), checks.one_of("method", method, METHODS) == "firth"
     fixed = None if dispersion is None else Dispersion(checks.positive("dispersion", dispersion))
-    if len(data.group_names) > 1:
-        return GroupedFit(data, Method(link, bool(log), firth, fixed, floor, ceiling))
-    return fit_assay(Assay.of(data, log, floor, ceiling), link, bool(log), firth, fixed)
+    with on_device(device):
+        if model is not None:
+            return fit_model(data, model, log=log, dispersion=dispersion)
+        if len(data.group_names) > 1:
+            return GroupedFit(data, Method(link, bool(log), firth, fixed, floor, ceiling))
+        return fit_assay(Assay.of(data, log, floor, ceiling), link, bool(log), firth, fixed)

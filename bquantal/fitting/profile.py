@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.scipy.special import xlogy
 
 from bquantal.core.newton import Slopes, best_climb, climb, climb_line
@@ -124,7 +124,7 @@ def profile_limits(
     if type(line) is Line:  # with a floor or a ceiling, the rows off the edge count too
         beyond = jax.vmap(partial(_just_beyond, line, pivot[0]))(edges, -sides * step_direction)
         at_edge = separated & (beyond < threshold)
-    intercept, slope = lax.map(lambda pair: tangent(*pair), (sides, bounded & ~at_edge)).T
+    intercept, slope = jax.lax.map(lambda pair: tangent(*pair), (sides, bounded & ~at_edge)).T
     limits = jnp.where(at_edge, edges, fit.centre - fit.spread * intercept / slope)
     wrapped = bounded & ~at_edge & (slope * toward[1] <= 0)
     lower, upper = jnp.where(bounded & ~wrapped, limits, sides * jnp.inf)

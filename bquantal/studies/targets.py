@@ -54,7 +54,9 @@ class Target(NamedTuple):
         not its location or scale. It is NaN for a curve that passes p more than once.
         """
         truth, levels = self.truth, self.levels
-        if isinstance(truth, Curve | Drawn):
+        if isinstance(truth, Drawn) or (
+            isinstance(truth, Curve) and truth.bounded_link.ends == (0, 1)
+        ):
             standard = Curve(truth.link)
             units = truth.scale * (levels if truth.log else 1)
             return _bound(standard, standard.quantile(self.p), 1.0, False) * _rms(units)

@@ -5,7 +5,6 @@ import pickle
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import nullcontext
 from functools import cached_property, lru_cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -16,6 +15,7 @@ import jax
 from tqdm import tqdm
 
 from bquantal.core import checks
+from bquantal.core.devices import local_devices, on_device
 from bquantal.core.errors import InputError
 from bquantal.studies import engine
 from bquantal.studies.engine import Job, Outcome
@@ -32,11 +32,7 @@ class Place(NamedTuple):
     number: int
 
     def device(self) -> Any:
-        try:
-            devices = jax.local_devices(backend=self.platform)
-        except RuntimeError:
-            found = jax.default_backend()
-            raise InputError(f"device is {self.platform!r}, but JAX has only {found!r}.") from None
+        devices = local_devices(self.platform)
         return devices[self.number % len(devices)]
 
 
@@ -65,7 +61,7 @@ def _unpack(packed: bytes) -> _Cargo:
 
 
 def _work(job: _Cargo, truths: _Cargo, place: Place | None, *share: int) -> Outcome:
-    with nullcontext() if place is None else jax.default_device(place.device()):
+    with on_device(jax.local_devices()[0] if place is None else place.device()):
         return engine.run_task(job.value._replace(truths=truths.value), *share)
 
 

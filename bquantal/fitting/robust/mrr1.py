@@ -1,12 +1,14 @@
 """`bq.mrr1`: a parametric fit and a local fit, mixed in the proportion that predicts best."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bquantal.core import checks
 from bquantal.core.checks import Floats
 from bquantal.core.data import Data
+from bquantal.core.devices import on_device
 from bquantal.core.errors import InputError
 from bquantal.core.links import LinkLike
 from bquantal.fitting.flexible import FlexibleFit
@@ -37,6 +39,7 @@ def mrr1(
     mixing: float | str = "leave-one-out",
     monotone: bool | str = False,
     dispersion: float | None = None,
+    device: Any = None,
 ) -> "RobustFit":
     """Model-robust regression: mixing * parametric fit + (1 - mixing) * local fit.
 
@@ -51,6 +54,7 @@ def mrr1(
             model; or a number from 0 (the local fit) to 1 (the model).
         monotone: True for the nearest curve that never turns; or "rising" or "falling".
         dispersion: The factor on the binomial variance, as in `fit`.
+        device: "cpu", "gpu" or a JAX device. By default small jobs stay on the CPU.
 
     Raises:
         FitError: All trials had the same outcome.
@@ -67,14 +71,15 @@ def mrr1(
         degree = 2 if bandwidth == "average" else 1
 
     used = curve_rows(data, log)
-    smoother = candidates(Knots.pool(used, log), bandwidth, degree, rescue=True)
-    if smoother.exact and np.isnan(smoother.fitted.log_odds).all():
-        raise InputError(
-            f"bandwidth is {bandwidth:g}, so narrow that no window holds {degree + 1} levels. It "
-            f"is a half-width in {'ln(level)' if log else 'the units of the level'}."
-        )
-    parametric = fit_parametric(used, smoother.knots, link, model, dispersion)
-    share, weights = _mix(parametric, smoother, mixing)
+    with on_device(device):
+        smoother = candidates(Knots.pool(used, log), bandwidth, degree, rescue=True)
+        if smoother.exact and np.isnan(smoother.fitted.log_odds).all():
+            raise InputError(
+                f"bandwidth is {bandwidth:g}, so narrow that no window holds {degree + 1} levels. "
+                f"It is a half-width in {'ln(level)' if log else 'the units of the level'}."
+            )
+        parametric = fit_parametric(used, smoother.knots, link, model, dispersion)
+        share, weights = _mix(parametric, smoother, mixing)
     local = LocalFit(used, smoother, weights, bandwidth, dispersion)
     controls = int(data.trials.sum() - used.trials.sum())
     return RobustFit(parametric, local, share, mixing, monotone, dispersion, controls)

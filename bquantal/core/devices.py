@@ -1,0 +1,52 @@
+"""Which device a call runs on."""
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+import jax
+
+from bquantal.core.errors import InputError
+
+# With fewer numbers than this, a call spends longer reaching an accelerator than computing.
+_WORTH_THE_TRIP = 200_000
+
+
+def on_device(device: Any) -> AbstractContextManager[Any]:
+    """Make "cpu", "gpu" or a JAX device the default in this thread. None changes nothing."""
+    if device is None:
+        return nullcontext()
+    return jax.default_device(
+        device if isinstance(device, jax.Device) else local_devices(device)[0]
+    )
+
+
+def local_devices(platform: Any) -> list[Any]:
+    try:
+        return jax.local_devices(backend=str(platform))
+    except RuntimeError:
+        raise InputError(
+            f"device is {platform!r}, but JAX has only {jax.default_backend()!r}."
+        ) from None
+
+
+def device_for(size: int) -> Any:
+    """The user's choice; else JAX's default for a large job, and the CPU for a small one."""
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    if chosen is not None:
+        return local_devices(chosen)[0] if isinstance(chosen, str) else chosen
+    return _defaults()[size >= _WORTH_THE_TRIP]
+
+
+def placed(size: int) -> AbstractContextManager[Any]:
+    small, large = _defaults()
+    return nullcontext() if small is large else jax.default_device(device_for(size))
+
+
+@cache
+def _defaults() -> tuple[Any, Any]:
+    default = jax.local_devices()[0]
+    try:
+        return (default if default.platform == "cpu" else local_devices("cpu")[0]), default
+    except InputError:
+        return default, default
