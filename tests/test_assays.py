@@ -133,6 +133,17 @@ def test_groups_match_their_single_fits_and_failures_keep_their_rows():
     )
 
 
+def test_a_failed_group_keeps_its_row_in_every_table():
+    columns = [
+        np.append(getattr(BUDWORMS, name), extra)
+        for name, extra in (("level", [1, 2]), ("responses", [0, 20]))
+    ]
+    fits = bq.fit(bq.Data(*columns, 20, [*BUDWORMS.group, "X", "X"]), log=True)
+    for table in (fits.potency(), fits.probability(3)):
+        assert table.estimate.isna().tolist() == (table.group == "X").tolist()
+        assert "no overlap" in table.note.iloc[-1]
+
+
 def test_parallel_slopes_and_potency_match_the_published_glm():
     fits = bq.fit(BUDWORMS, log=True)
     # Residual deviances there: 6.7571 with one slope, 4.9937 with two.

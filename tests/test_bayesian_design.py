@@ -80,7 +80,13 @@ def test_a_batch_spreads_out_and_waits_to_be_told():
     test.tell(0)
     assert test.ask() == batch[1]
     test.tell([1, 1, 0])
+    test.undo()
+    test.tell(1)
     assert test.data.level.tolist() == batch.tolist()
+    batch = test.ask(3)
+    test.no_test()
+    test.tell([0, 1])
+    assert test.data.level[-2:].tolist() == batch[1:].tolist()
 
 
 @pytest.mark.parametrize("stop", [bq.Stop(half_width=0.9), bq.Stop(requirement=12.5, chance=0.9)])

@@ -84,8 +84,8 @@ def test_a_scripted_test(run):
 
 def test_an_operators_typo_asks_again(run):
     run(NEW)
-    printed = run("run test.jsonl", typed="undo\n0\nl\n11\nyes 11.9\nno go\nundo\nskip\n")
-    assert printed.count("Not recorded") == 3
+    printed = run("run test.jsonl", typed="undo\n0\nl\n11\n1 0\nyes at 11.9\nno go\nundo\nskip\n")
+    assert printed.count("Not recorded") == 4
     assert bq.read("test.jsonl").to_frame().to_numpy().tolist() == [[10, 0, 1], [11.9, 1, 1]]
 
 

@@ -105,6 +105,7 @@ def test_a_torn_last_line_is_survived_at_every_length(path):
         (lambda lines: [lines[0], *lines[2:]], 2),
         (lambda lines: [*lines[:3], lines[3].replace(b'"response": 1', b'"response": 0')], 4),
         (lambda lines: [lines[0].replace(b'"version": 1', b'"version": 2'), *lines[1:]], 1),
+        (lambda lines: [*lines[:3], lines[3][:-1] + b"x"], 4),
         (lambda lines: [], 1),
     ],
 )
@@ -205,6 +206,13 @@ def test_200_kills_lose_no_acknowledged_run(tmp_path):
     ).splitlines()
     assert len(lines) == 200
     assert set(lines) <= {f"{signal.SIGKILL:d} True {unacknowledged}" for unacknowledged in (0, 1)}
+
+
+def test_it_says_when_the_curve_runs_the_other_way_or_a_level_is_out_of_range():
+    test = bq.Experiment(DESIGN, data=bq.Data([8, 9, 11, 12], [5, 4, 1, 0], 5))
+    test.tell(1, -3)
+    for remark in ("outside the limits", "change the sign of its scale"):
+        assert remark in test.estimate().note[0]
 
 
 def test_it_says_when_it_is_stuck_at_a_limit():

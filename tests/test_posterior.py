@@ -187,6 +187,12 @@ def test_responding_controls_give_a_floor():
     assert "relative" in result.attrs["summary"]
 
 
+def test_controls_show_the_direction():
+    result = bq.posterior(bq.Data([0, 1, 2, 4], [0, 20, 19, 19], 20), log=True, pointwise=False)
+    assert result.attrs["direction"] == "rising"
+    assert np.median(draws(result)) < 1
+
+
 def test_groups_stand_alone_unless_pooled():
     data = bq.Data(
         [*np.tile(REGULAR.level, 3), 10.5],

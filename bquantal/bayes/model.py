@@ -19,6 +19,7 @@ from bquantal.core.asymptotes import ESTIMATE
 from bquantal.core.checks import Floats
 from bquantal.core.curves import Curve, CurveLike, log_tails, to_axis
 from bquantal.core.data import Counts
+from bquantal.core.errors import InputError
 from bquantal.core.likelihood import log_coefficients, log_terms, scattered_terms
 from bquantal.core.links import Link
 from bquantal.core.rows import Rows
@@ -59,6 +60,11 @@ class FunctionFamily(NamedTuple):
     def __call__(self, values: Mapping[str, Any]) -> CurveLike:
         parameters = list(inspect.signature(self.function).parameters.values())[1:]
         if not any(each.kind is each.VAR_KEYWORD for each in parameters):
+            for each in parameters:
+                if each.name not in values and each.default is each.empty:
+                    raise InputError(
+                        f"The curve needs {each.name!r}, but the prior has {list(values)}."
+                    )
             values = {each.name: values[each.name] for each in parameters if each.name in values}
         return lambda level: _clipped(self.function(to_axis(level, self.log), **values))
 

@@ -79,3 +79,13 @@ def barely_moved(
     return bool(
         np.abs(to_axis(np.array([lower, upper]), log) - before).max() < 0.1 * np.ptp(before)
     )
+
+
+def trend(data: Counts) -> float:
+    """The score statistic for a rise with the ranks of the levels; standard normal if none."""
+    _, index = np.unique(data.level, return_inverse=True)
+    trials = np.bincount(index, data.trials)
+    if len(trials) < 2 or not 0 < (share := data.responses.sum() / trials.sum()) < 1:
+        return 0.0
+    ranks = (np.cumsum(trials) - trials / 2 - trials.sum() / 2)[index]
+    return float(ranks @ data.responses / np.sqrt(share * (1 - share) * data.trials @ ranks**2))

@@ -3,6 +3,7 @@
 A density is in the standard units of a `frame`: a design's guessed curve, or one read off the data.
 """
 
+import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -71,6 +72,12 @@ def checked_prior(prior: Any, log: bool) -> Any:
     if prior is None or isinstance(prior, FakeData | Belief):
         return prior
     if callable(prior) and not hasattr(prior, "log_prob"):
+        try:
+            inspect.signature(prior).bind()
+        except TypeError as error:
+            raise InputError(
+                f"A prior model is called without arguments, but it is {error}."
+            ) from None
         return prior
     raise InputError(
         f"prior is a {type(prior).__name__}; give bq.FakeData, bq.Belief, a dict of NumPyro "

@@ -12,10 +12,11 @@ from bquantal.bayes.model import CurveModel, FunctionFamily, LinkFamily, density
 from bquantal.bayes.numpyro_prior import Sites
 from bquantal.bayes.priors import DATA_DEFAULT, as_density, implied_guess, level_frame
 from bquantal.bayes.quadrature import Density
+from bquantal.core import checks
 from bquantal.core.asymptotes import ESTIMATE
 from bquantal.core.checks import Floats
 from bquantal.core.curves import Curve, check_log_levels
-from bquantal.core.data import Data, FakeData
+from bquantal.core.data import Counts, Data, FakeData
 from bquantal.core.errors import BquantalError, InputError
 from bquantal.core.links import Link
 from bquantal.core.rows import Rows
@@ -50,32 +51,18 @@ class Problem(NamedTuple):
     def of(cls, data: Data, options: Options) -> "Problem":
         link, log, prior = options[:3]
         if options.function is not None:
-            if not (isinstance(prior, Mapping) or callable(prior)):
-                raise InputError(
-                    "A curve of your own needs a prior for its parameters: a dict of NumPyro "
-                    "distributions, or a NumPyro model."
-                )
-            if log:
-                check_log_levels(data.level)
-            assay = Assay.of(data, False)
-            return cls(
-                CurveModel(
-                    Sites.of(prior), FunctionFamily(options.function, log), padded(assay.data)
-                ),
-                assay,
-                None,
-                None,
-                1.0,
-            )
-
+            return cls._of_function(data, options)
         falls = None if options.sign is None else options.sign < 0
         is_model = callable(prior) and not isinstance(prior, Prior)
         named = prior if isinstance(prior, Mapping) else Sites(prior).supports() if is_model else ()
+        for name in {"floor", "ceiling"} & set(named):
+            value = getattr(options, name)
+            checks.require(value in (None, ESTIMATE), name, value, "the prior already gives it")
         floor, ceiling = (
             ESTIMATE if name in named else getattr(options, name) for name in ("floor", "ceiling")
         )
         assay = Assay.of(data, log, floor, ceiling, falls)
-        frame = data_frame(assay.data, options)
+        frame = data_frame(assay, options)
         density = None
         if prior is None or isinstance(prior, FakeData | Belief):
             density = as_density(prior, frame, DATA_DEFAULT)
@@ -105,6 +92,22 @@ class Problem(NamedTuple):
             dispersion,
         )
 
+    @classmethod
+    def _of_function(cls, data: Data, options: Options) -> "Problem":
+        if not (isinstance(options.prior, Mapping) or callable(options.prior)):
+            raise InputError(
+                "A curve of your own needs a prior for its parameters: a dict of NumPyro "
+                "distributions, or a NumPyro model."
+            )
+        if (options.sign, options.floor, options.ceiling) != (None, None, None):
+            raise InputError("A curve of your own takes no direction, floor or ceiling.")
+        if options.log:
+            check_log_levels(data.level)
+        assay, family = Assay.of(data, False), FunctionFamily(options.function, options.log)
+        return cls(
+            CurveModel(Sites.of(options.prior), family, padded(assay.data)), assay, None, None, 1.0
+        )
+
     def draw_prior(self, random: np.random.Generator, count: int) -> dict[str, Floats]:
         if self.frame is None:
             draws = self.model.sites.draw(random, count)
@@ -124,16 +127,15 @@ def padded(data: Data) -> Rows:
     return rows.in_blocks_of(16) if rows.block < 64 else rows
 
 
-def data_frame(data: Data, options: Options) -> Curve:
+def data_frame(assay: Assay, options: Options) -> Curve:
     """Standard units read off the levels, with the curve's direction in the sign of the scale."""
-    link, log, prior = options[:3]
-    dosed = subset(data, data.level > 0) if log else data
-    stated = prior.rough_curve(link, log) if isinstance(prior, Belief) else None
+    (link, log, prior), data = options[:3], assay.data
+    dosed: Counts = subset(data, data.level > 0) if log else data
     if isinstance(prior, FakeData):
         columns = ("level", "responses", "trials")
         dosed = FakeData(
             *(np.append(getattr(dosed, name), getattr(prior, name)) for name in columns)
-        )  # type: ignore[assignment]
+        )
     if len(dosed) and np.ptp(dosed.level) > 0:
         location, scale = level_frame(dosed, log)
     else:
@@ -143,14 +145,22 @@ def data_frame(data: Data, options: Options) -> Curve:
                 "Data at a single level do not set the units of a default prior. Give a prior for "
                 "both the location and the scale."
             )
-    sign = options.sign or np.sign(scale)
-    if (
-        options.sign is None
-        and stated is not None
-        and not 0 < data.responses.sum() < data.trials.sum()
-    ):
-        sign = np.sign(stated.scale)
-    return Curve(link, location, sign * abs(scale), log)
+    if assay.falls is not None:
+        sign = -1 if assay.falls else 1
+    elif 0 < data.responses.sum() < data.trials.sum():
+        sign = scale
+    else:
+        sign = _stated_direction(prior, link, log)
+    return Curve(link, location, np.copysign(scale, sign), log)
+
+
+def _stated_direction(prior: Any, link: Link, log: bool) -> float:
+    """Data of one outcome have no trend, which leaves the prior's."""
+    if isinstance(prior, FakeData):
+        return float(level_frame(prior, log)[1]) or 1.0
+    if isinstance(prior, Belief):
+        return prior.rough_curve(link, log).scale
+    return prior.guess.scale if isinstance(prior, Prior) else 1.0
 
 
 def _dispersion(assay: Assay, options: Options) -> float:

@@ -210,7 +210,7 @@ def _notes(problem: Problem, prior: dict[str, Floats], before: Floats, after: Fl
     data, frame, notes = problem.assay.data, problem.frame, []
     if not 0 < data.responses.sum() < data.trials.sum():
         notes.append("the answer rests on the prior: both outcomes have not been seen")
-    elif frame is not None and not _direction_is_established(data, frame):
+    elif frame is not None and np.sign(frame.scale) * prior_check.trend(data) < 1.96:
         notes.append("the curve's direction is not established, and the answer assumes it")
     if problem.dispersion > 1:
         notes.append(BETA_BINOMIAL)
@@ -228,14 +228,3 @@ def _notes(problem: Problem, prior: dict[str, Floats], before: Floats, after: Fl
             if prior_check.barely_moved(prior_levels, lower, upper, 0.9, log):
                 return [*notes, prior_check.BARELY_MOVED]
     return notes
-
-
-def _direction_is_established(data: Data, frame: Curve) -> bool:
-    """By a score test, at 5%, for a trend in the ranks of the levels."""
-    _, index = np.unique(data.level * frame.scale, return_inverse=True)
-    trials = np.bincount(index, data.trials)
-    ranks = (np.cumsum(trials) - trials / 2 - trials.sum() / 2)[index]
-    share = data.responses.sum() / trials.sum()
-    return bool(
-        ranks @ data.responses > 1.96 * np.sqrt(share * (1 - share) * data.trials @ ranks**2)
-    )

@@ -7,6 +7,7 @@ import click
 import bquantal as bq
 from bquantal.cli.output import options, output_options, plotted, show
 from bquantal.cli.settings import confidence_option, curve_options
+from bquantal.lab.journal import Journal, is_journal
 
 _READING = ("level", "responses", "trials", "group", "responded", "decimal", "sheet")
 
@@ -17,6 +18,13 @@ def _asymptote(_: Any, __: Any, text: str | None) -> Any:
 
 def _column(_: Any, __: Any, text: str | None) -> Any:
     return False if text == "none" else text
+
+
+def _curve_of(journal: Journal) -> dict[str, Any]:
+    """The link, axis and asymptotes of a test's design."""
+    design = next(event["design"] for event in reversed(journal.read()) if "design" in event)
+    stored = {name: design.get(name) for name in ("link", "log", "floor", "ceiling")}
+    return {name: value for name, value in stored.items() if isinstance(value, str | float | bool)}
 
 
 @click.command()
@@ -63,6 +71,10 @@ def fit(
     data = bq.read(file, **{name: rest.pop(name) for name in _READING})
     model = {name: rest.pop(name) for name in ("link", "log", "dispersion", "floor", "ceiling")}
     model = {name: value for name, value in model.items() if value is not None}
+    if is_journal(file):
+        model = _curve_of(Journal(file)) | {
+            name: value for name, value in model.items() if value is not False
+        }
     if firth and (robust or bayes):
         raise click.UsageError("--firth cannot be combined with --robust or --bayes.")
     if robust and ({"floor", "ceiling"} & set(model) or side != "both"):

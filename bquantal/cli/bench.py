@@ -15,7 +15,7 @@ from bquantal.lab.journal import Journal
 
 _journal = click.argument("journal", type=click.Path(dir_okay=False))
 _note = click.option("--note", default="", help="Text to keep in the journal.")
-_HELP = "Type 1 or 0 (yes or no), then the level if it was another; or undo, skip (no test), quit."
+_HELP = "Type 1 or 0 (yes or no), with 'at LEVEL' if it was another; or undo, skip (no test), quit."
 
 
 @click.command()
@@ -140,8 +140,8 @@ def run(journal: str) -> None:
 def _typed(words: list[str]) -> tuple[int | None, float | None]:
     level = None
     with suppress(ValueError):
-        if len(words) > 1 and math.isfinite(number := float(words[-1])):
-            words, level = words[:-1], number
+        if words[-2:-1] == ["at"] and math.isfinite(number := float(words[-1])):
+            words, level = words[:-2], number
     return _outcome(" ".join(words)), level
 
 

@@ -14,14 +14,18 @@ from bquantal.core.errors import InputError
 
 
 class Assay(NamedTuple):
-    """One group's usable rows. `controls` counts the trials at level 0 that were set aside."""
+    """One group's usable rows.
+
+    `controls` counts the trials at level 0 that were set aside. `falls` is the direction, where it
+    was stated or there are controls to show it.
+    """
 
     data: Data
     floor: Any
     ceiling: Any
     controls: int
     kept: np.ndarray
-    controls_responded: bool = False
+    falls: bool | None = None
 
     @classmethod
     def of(
@@ -48,9 +52,7 @@ class Assay(NamedTuple):
                 rule = f"a control cannot do that with {name}={stated}"
                 checks.require_rows(typical, "responses", data.responses, rule)
                 kept, controls = kept & ~is_control, int(data.trials[is_control].sum())
-        return cls(
-            data if kept.all() else subset(data, kept), low, high, controls, kept, bool(falls)
-        )
+        return cls(data if kept.all() else subset(data, kept), low, high, controls, kept, falls)
 
     @property
     def is_plain(self) -> bool:

@@ -215,11 +215,17 @@ class GroupedFit(Summarised):
         self, levels: Any, confidence: float = 0.95, *, side: str = "both"
     ) -> pd.DataFrame:
         """`Fit.probability` for each group, with a group column."""
-        tables = {name: self[name].probability(levels, confidence, side=side) for name in self}
+        missing = pd.DataFrame({"level": np.atleast_1d(checks.column("level", levels))})
+        tables = {
+            name: missing.assign(estimate=np.nan, lower=np.nan, upper=np.nan, note=failure)
+            if failure
+            else self[name].probability(levels, confidence, side=side)
+            for name, failure in zip(self.groups, self._failures, strict=True)
+        }
         return pd.concat(tables, names=["group"]).reset_index(0).reset_index(drop=True)
 
     def parallel_test(self) -> parallel.ParallelTest:
-        """The likelihood-ratio test that all groups have one slope."""
+        """The likelihood-ratio test that all groups with a fit have one slope."""
         return self._parallel.test
 
     def potency(self, reference: Any = None, confidence: float = 0.95) -> pd.DataFrame:
@@ -228,13 +234,23 @@ class GroupedFit(Summarised):
         With `log` it is the ratio of equally effective levels, the reference's over the group's.
         Otherwise it is their difference. The interval is Fieller's.
         """
-        reference = self.groups[0] if reference is None else reference
-        checks.require(reference in self.groups, "reference", reference, "there is no such group")
+        reference = self._fitted[0] if reference is None else reference
+        checks.require(reference in self._fitted, "reference", reference, "no such group has a fit")
         table = self._parallel.potency(
-            self.groups.index(reference), checks.probability("confidence", confidence)
+            self._fitted.index(reference), checks.probability("confidence", confidence)
         )
-        table.insert(0, "group", [name for name in self.groups if name != reference])
-        return table
+        table.index = pd.Index([name for name in self._fitted if name != reference])
+        others = self.table.drop(index=reference)
+        table = table.reindex(others.index)
+        return table.fillna({"note": others["note"]}).reset_index()
+
+    @cached_property
+    def _fitted(self) -> list[Any]:
+        names = [
+            name for name, failure in zip(self.groups, self._failures, strict=True) if not failure
+        ]
+        checks.require(len(names) > 1, "The number of fitted groups", len(names), "two are needed")
+        return names
 
     @cached_property
     def _parallel(self) -> parallel.CommonSlope:
@@ -242,7 +258,7 @@ class GroupedFit(Summarised):
             raise InputError(
                 'Slopes are compared by maximum likelihood; fit without method="firth".'
             )
-        return parallel.CommonSlope([self[name] for name in self], self._method.dispersion)
+        return parallel.CommonSlope([self[name] for name in self._fitted], self._method.dispersion)
 
     def describe(self) -> list[str]:
         failed = np.count_nonzero(self._failures != "")

@@ -34,7 +34,7 @@ def fit_assay(
         line = BoundedLine.of(link, rows, found.centre, found.spread, assay.floor, assay.ceiling)
     if not found.found:
         raise FitError(no_maximum(data, line, found, log))
-    if assay.controls and (found.theta[1] < 0) != assay.controls_responded:
+    if assay.controls and (found.theta[1] < 0) != assay.falls:
         raise InputError(
             f"The {assay.controls} controls at level 0 go against the trend of the other rows. "
             "Fit the rows above level 0 alone, or use bq.mrr1."

@@ -10,7 +10,8 @@ _ANSWERS = {
 
 
 def plain(word: Any) -> str:
-    return re.sub(r"(?<=[a-z])[\s_\-\u2010-\u2014]+", "", str(word).strip().casefold())
+    text = str(word).strip().casefold().removesuffix(".0")
+    return re.sub(r"(?<=[a-z])[\s_\-\u2010-\u2014]+", "", text)
 
 
 def answer(word: Any) -> int | None:

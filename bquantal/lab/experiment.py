@@ -51,6 +51,7 @@ class Experiment(Summarised):
         estimator: str | None = None,
         stop: Stop | None = None,
     ) -> None:
+        checks.require(stop is None or isinstance(stop, Stop), "stop", stop, "give a bq.Stop")
         self._estimator, self.stop = estimator, stop
         self._journal: Journal | None = None
         self._record, self._driver = Record(), self._new_driver(design, checked_seed(seed))
@@ -74,6 +75,16 @@ class Experiment(Summarised):
         events = journal.read()
         start, code = events[0], {"design": design, "link": link, "prior": prior}
         stored = next(event["design"] for event in reversed(events) if "design" in event)
+        for role, given in code.items():
+            is_code = (
+                "code" in stored
+                if role == "design"
+                else isinstance(stored.get(role), dict) and "code" in stored[role]
+            )
+            if given is not None and not is_code:
+                raise InputError(
+                    f"The journal holds its own {role}. To change it, open the test and use switch."
+                )
         test = cls.__new__(cls)
         test._estimator, test.stop = start["estimator"], from_json(start["stop"], "stop", {})
         test._record = reduce(Record.after, events, Record())
@@ -165,7 +176,7 @@ class Experiment(Summarised):
         self._commit({"event": "correct", "run": int(run), **mended}, note)
 
     def no_test(self, *, note: str = "") -> None:
-        """Record a specimen that gave no valid result. The next level stays the same."""
+        """Record a specimen without a valid result. In a batch, that uses up its level."""
         self._commit({"event": "no test", "asked": self._next_level()}, note)
 
     def switch(self, design: DesignProtocol, *, note: str = "") -> None:
@@ -218,8 +229,8 @@ class Experiment(Summarised):
         return table
 
     def remarks(self) -> list[str]:
-        """What an operator should know now: that the test may stop, or is stuck at a limit."""
-        return ["the stopping rule is met"] * self.done + report.stuck_at_limit(self._driver)
+        """What an operator should know now: that the test may stop, or that something is amiss."""
+        return ["the stopping rule is met"] * self.done + report.remarks(self._driver)
 
     def _summary(self) -> tuple[list[str], pd.DataFrame]:
         table = self.estimate()
@@ -292,6 +303,8 @@ def _listed(values: Any) -> list[Any]:
 
 
 def _checked_response(response: Any) -> int:
-    is_binary = not isinstance(response, str) and np.ndim(response) == 0 and response in (0, 1)
+    is_binary = (
+        np.ndim(response) == 0 and np.asarray(response).dtype.kind in "biuf" and response in (0, 1)
+    )
     checks.require(is_binary, "response", response, "it must be 1 (responded) or 0 (did not)")
     return int(response)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -64,7 +65,8 @@ class Journal:
         *lines, last = content.split(b"\n")
         events = [self._decoded(line, number) for number, line in enumerate(lines, 1)]
         torn = len(last)
-        with suppress(JournalError):
+        if re.search(rb'"crc": "[0-9a-f]{8}"}', last):
+            # The line is whole but for its end, so it may have been acknowledged.
             events.append(self._decoded(last, len(events) + 1))
             torn = 0
         if not events:
@@ -136,6 +138,11 @@ class Journal:
                 "missing. The file is untouched."
             )
         return event
+
+
+def is_journal(path: str | os.PathLike[str]) -> bool:
+    with open(path, "rb") as file:
+        return Path(path).suffix == ".jsonl" or FORMAT.encode() in file.read(60)
 
 
 def now() -> str:

@@ -15,13 +15,14 @@ class Run(NamedTuple):
 
 
 class Record(NamedTuple):
-    """`pending` holds the levels of a batch that are still to be tested."""
+    """`pending` holds a batch's levels still to be tested; `batched` numbers the runs that were."""
 
     runs: tuple[Run, ...] = ()
     pending: tuple[float, ...] = ()
+    batched: frozenset[int] = frozenset()
 
     def after(self, event: Event) -> "Record":
-        runs, pending = self
+        runs, pending, batched = self
         match event["event"]:
             case "runs":
                 new = [
@@ -29,21 +30,23 @@ class Record(NamedTuple):
                     for run in event["runs"]
                 ]
                 waiting = list(pending)
-                for run in new:
+                for index, run in enumerate(new, len(runs)):
                     if run.asked in waiting:
                         waiting.remove(run.asked)
-                return Record((*runs, *new), tuple(waiting))
+                        batched |= {index}
+                return Record((*runs, *new), tuple(waiting), batched)
             case "undo":
-                asked = runs[-1].asked
-                return Record(runs[:-1], (asked, *pending) if pending and asked is not None else ())
+                last, asked = len(runs) - 1, runs[-1].asked
+                again = (asked, *pending) if last in batched and asked is not None else ()
+                return Record(runs[:-1], again, batched - {last})
             case "correct":
                 index = event["run"] - 1
                 mended = runs[index]._replace(level=event["level"], response=event["response"])
-                return Record((*runs[:index], mended, *runs[index + 1 :]), pending)
+                return self._replace(runs=(*runs[:index], mended, *runs[index + 1 :]))
             case "batch":
-                return Record(runs, tuple(event["levels"]))
+                return self._replace(pending=tuple(event["levels"]))
             case "start" | "design":
                 return Record(runs)
             case "no test":
-                return self
+                return self._replace(pending=pending[1:])
         raise JournalError(f"Line {event['line']} holds an unknown event, {event['event']!r}.")

@@ -26,6 +26,8 @@ from bquantal.fitting.table import (
 from bquantal.lab.driver import Driver
 
 _STUCK_RUNS = 3
+# In standard errors of the trend.
+_WRONG_WAY = 2.3
 
 _nearest = compiled(Apparatus.nearest)
 
@@ -84,7 +86,7 @@ def estimate_table(
         return methods[0], [_estimate(method, design, state, runs) for method in methods]
 
     method, found = by(name)
-    general = stuck_at_limit(driver)
+    general = remarks(driver)
     if name != "posterior" and np.isnan(found[0].level):
         general.append(f"no estimate by {ESTIMATORS[name]} yet, so this is the posterior's")
         method, found = by("posterior")
@@ -112,11 +114,28 @@ def estimate_table(
     return keep_side(table, side, level_ends(method.log))
 
 
-def stuck_at_limit(driver: Driver) -> list[str]:
+def remarks(driver: Driver) -> list[str]:
+    """Signs that the test's settings, or its last entry, are wrong."""
+    design: Any = driver.design
+    if not driver.runs or not hasattr(design, "apparatus"):
+        return []
+    found, level = _stuck_at_limit(driver), driver.runs[-1].level
+    if not design.limits[0] <= level <= design.limits[1]:
+        found.append(f"the last level, {level:g}, is outside the limits")
+    data = Data(*zip(*(run[:2] for run in driver.runs), strict=True))
+    if np.sign(design.scale) * prior_check.trend(data) < -_WRONG_WAY:
+        seen, assumed = ("fall", "rising") if design.scale > 0 else ("rise", "falling")
+        found.append(
+            f"responses {seen} with level, but the design assumes a {assumed} curve: change the sign of its scale"
+        )
+    return found
+
+
+def _stuck_at_limit(driver: Driver) -> list[str]:
     """The last runs were alike at the end of the apparatus's range, and the design stays there."""
     design: Any = driver.design
     last = {run[:2] for run in driver.runs[-_STUCK_RUNS:]}
-    if len(driver.runs) < _STUCK_RUNS or len(last) > 1 or not hasattr(design, "apparatus"):
+    if len(driver.runs) < _STUCK_RUNS or len(last) > 1:
         return []
     ((level, response),) = last
     upward = (response == 0) == (design.scale > 0)

@@ -13,7 +13,7 @@ import pandas as pd
 from bquantal.core import checks
 from bquantal.core.data import Data
 from bquantal.core.errors import InputError
-from bquantal.lab.journal import FORMAT, Journal
+from bquantal.lab.journal import Journal, is_journal
 from bquantal.lab.reading import cells, columns, sheets
 from bquantal.lab.record import Record
 
@@ -45,6 +45,9 @@ def read(
         checks.one_of("decimal", decimal, ".,")
     if isinstance(source, pd.DataFrame):
         return _data(sheets.of_frame(source), given, responded, decimal)
+    checks.require(
+        isinstance(source, str | PathLike), "source", type(source), "give a path or a DataFrame"
+    )
     path = Path(source).expanduser()
     is_workbook = path.suffix.lower() in sheets.WORKBOOKS
     try:
@@ -55,11 +58,10 @@ def read(
         checks.require(size <= limit, "The size in bytes", size, f"the limit is {limit:,}")
         if is_workbook:
             return _data(sheets.of_workbook(path, given, sheet), given, responded, decimal)
-        content = path.read_bytes()
-        if path.suffix == ".jsonl" or FORMAT.encode() in content[:60]:
+        if is_journal(path):
             runs = reduce(Record.after, Journal(path).read(), Record()).runs
             return Data([run.level for run in runs], [run.response for run in runs])
-        return _data(sheets.of_text(content, given), given, responded, decimal)
+        return _data(sheets.of_text(path.read_bytes(), given), given, responded, decimal)
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from error
     except (InputError, csv.Error, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
@@ -67,10 +69,8 @@ def read(
 
 
 def _data(sheet: sheets.Sheet, given: dict[str, Any], responded: Any, decimal: str | None) -> Data:
-    found = {
-        role: _stripped(sheet.cells[index]).rename(sheet.header[index])
-        for role, index in columns.assign(sheet.header, given).items()
-    }
+    roles = columns.assign(sheet.header, given)
+    found = {role: _stripped(sheet.cells[i]).rename(sheet.header[i]) for role, i in roles.items()}
     if sheet.cells.empty:
         raise InputError("There are no rows of data under the header.")
     group = found.pop("group", None)
@@ -80,22 +80,47 @@ def _data(sheet: sheets.Sheet, given: dict[str, Any], responded: Any, decimal: s
     level = cells.numbers(found["level"], decimal)
     responses, worded = cells.outcomes(found["responses"], decimal, responded)
     trials: Any = 1
+    if "misses" in found:
+        trials = responses + cells.outcomes(found["misses"], decimal, None)[0]
     if "trials" in found:
-        trials = cells.numbers(found["trials"], decimal)
-        counts_rows = len(trials) > 2 and responses.max() <= 1 and (np.diff(trials) == 1).all()
-        if (worded and (trials != 1).any()) or (counts_rows and given["trials"] is None):
+        counted, trials = trials, cells.numbers(found["trials"], decimal)
+        if "misses" in found and (counted > trials).any():
+            raise cells.refusal(
+                found["trials"],
+                counted > trials,
+                "that is fewer than the row counts. Pass trials= another column",
+            )
+        doubtful = given["trials"] is None and len(trials) > 2 and responses.max() <= 1
+        doubtful = doubtful and (
+            (np.diff(trials) > 0).all() or columns.is_vague(found["trials"].name)
+        )
+        if (worded or doubtful) and (trials != 1).any():
             raise InputError(
                 f"{found['responses'].name!r} has one result a row, so {found['trials'].name!r} "
                 "may not be the number tested. Pass trials=False if each row is one specimen."
             )
-    elif "misses" in found:
-        trials = responses + cells.outcomes(found["misses"], decimal, None)[0]
+    if given["group"] is None and group is None and np.ndim(trials):
+        _require_no_hidden_groups(sheet, set(roles.values()), level)
     try:
         return Data(level, responses, trials, group)
     except InputError as error:
         index = sheet.cells.index
         message = re.sub(r"row (\d+)", lambda m: f"{index.name} {index[int(m[1]) - 1]}", str(error))
         raise InputError(message) from None
+
+
+def _require_no_hidden_groups(sheet: sheets.Sheet, used: set[int], level: Any) -> None:
+    """A column of words, each with a series of levels of its own, may name groups."""
+    for index, name in enumerate(sheet.header):
+        if index in used or columns.is_incidental(name) or cells.is_numeric(sheet.cells[index]):
+            continue
+        series = pd.Series(level).groupby(sheet.cells[index].to_numpy()).nunique()
+        labels = series.index.astype(str)
+        if len(series) > 1 and series.min() > 2 and labels.str.contains(r"[^\W\d]").all():
+            raise InputError(
+                f"Column {name!r} seems to name groups, which are never pooled unasked. "
+                f"Pass group={name!r}, or group=False to pool them."
+            )
 
 
 def _stripped(column: pd.Series) -> pd.Series:

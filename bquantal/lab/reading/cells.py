@@ -1,7 +1,6 @@
 """Cells as people type them, turned into numbers."""
 
 import re
-import unicodedata
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
 from bquantal.lab.answers import answer, plain
 
-_SIGNS = str.maketrans({"\u2212": "-", "\u2019": "'"})
+_SIGNS = str.maketrans({"\u2212": "-", "\u2019": "'", "\xa0": " ", "\u202f": " "})
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 
 
@@ -80,7 +79,7 @@ def outcomes(column: pd.Series, decimal: str, responded: Any) -> tuple[Floats, b
         raise refusal(column, empty, "every row needs its result")
     kinds = list(dict.fromkeys(map(plain, distinct)))
     if responded is not None:
-        if len(kinds) > 2 or (len(kinds) == 2 and plain(responded) not in kinds):
+        if len(kinds) > 2 or plain(responded) not in kinds:
             raise InputError(
                 f"responded is {responded!r}, but {column.name!r} holds {list(distinct[:6])}."
             )
@@ -110,7 +109,7 @@ def _number(cell: Any, decimal: str) -> float:
         if isinstance(cell, str) and not (
             decimal == "." and cell.isascii() and cell.replace(".", "").isdigit()
         ):
-            text = unicodedata.normalize("NFKC", cell).translate(_SIGNS).replace("_", "?")
+            text = cell.translate(_SIGNS).replace("_", "?")
             whole, mark, fraction = text.partition(decimal)
             marks = "[ ',]" if decimal == "." else "[ '.]"
             if re.fullmatch(_GROUPED.format(marks), whole):

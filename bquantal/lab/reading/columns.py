@@ -21,6 +21,9 @@ NAMES = {role: set(names.split()) for role, names in _NAMES.items()}
 # These name a column only when they stand alone: "n dead" is not the number of trials.
 _WEAK = {"x", "y", "r", "n", "go", "size", "total"}
 _SHARE = re.compile(r"%|\b(percent\w*|pct|perc|prop\w*|frac\w*|rate|ratio|share|prob\w*)\b")
+_SURE_LEVELS = {"level", "dose", "conc", "concentration"}
+_INCIDENTAL = {"rep", "replicate", "note", "notes", "comment", "comments", "operator", "date"}
+_OTHER_FATES = {"moribund", "missing", "lost", "escaped"}
 _FREQUENCY = {"count", "counts", "freq", "frequency", "number", "num"}
 
 
@@ -45,7 +48,8 @@ def candidates(header: Sequence[Any], role: str, given: Any = None) -> list[int]
         if role in ("level", "group") or not is_share(name)
     }
     whole = [i for i, parts in usable.items() if len(parts) == 1 and parts[0] in NAMES[role]]
-    if whole:
+    # "Temperature" beside "Drop height" does not settle which is the level; "Dose" does.
+    if whole and (role != "level" or any(usable[i][0] in _SURE_LEVELS for i in whole)):
         return whole
     others = set().union(*(names for other, names in NAMES.items() if other != role)) - _WEAK
     negations = {"not", "non", "un"} if role == "responses" else set()
@@ -53,8 +57,22 @@ def candidates(header: Sequence[Any], role: str, given: Any = None) -> list[int]
     return [
         i
         for i, parts in usable.items()
-        if own & set(parts) and not (others | negations) & set(parts)
+        if i in whole
+        or (own & set(parts) and not (others | negations) & set(parts) and not _denies(header[i]))
     ]
+
+
+def _denies(name: Any) -> bool:
+    """ "No response" may count the opposite of "No. responses"."""
+    return bool(re.match(r"\s*no[\s_-]+(?!of\b)", str(name).casefold()))
+
+
+def is_vague(name: Any) -> bool:
+    return bool({"size", "shots", "specimens", "subjects"} & set(words(name)))
+
+
+def is_incidental(name: Any) -> bool:
+    return bool(_INCIDENTAL & set(words(name)))
 
 
 def is_header(cells: Sequence[Any], given: Mapping[str, Any]) -> bool:
@@ -68,7 +86,7 @@ def assign(header: Sequence[Any], given: Mapping[str, Any]) -> dict[str, int]:
     shown = [name for name in header if name != ""]
     for role in sorted(NAMES, key=lambda role: given.get(role) is None):
         name = given.get(role)
-        if name is False or (role == "misses" and ("trials" in chosen or given["trials"] is False)):
+        if name is False or (role == "misses" and given["trials"] is not None):
             continue
         # If the user counts survivors as the response, the dead are the misses.
         reversed_ = role == "misses" and chosen["responses"] in candidates(header, "misses")
@@ -77,6 +95,8 @@ def assign(header: Sequence[Any], given: Mapping[str, Any]) -> dict[str, int]:
             for i in candidates(header, "responses" if reversed_ else role, name)
             if i not in chosen.values()
         ]
+        if len(found) > 1 and role == "misses" and "trials" in chosen:
+            continue
         if len(found) > 1:
             option = "trials" if role == "misses" else role
             raise InputError(
@@ -109,6 +129,11 @@ def _require_clear_meaning(
     if given["responses"] is None and passes and passes != [responses]:
         raise InputError(
             f"Either {passes[0]!r} or {responses!r} could be the response. Choose with responses=."
+        )
+    others = [name for name in header if _OTHER_FATES & set(words(name))]
+    if "misses" in chosen and "trials" not in chosen and others:
+        raise InputError(
+            f"It is open whether {others[0]!r} counts as tested. Add a column of totals."
         )
     if given["trials"] is None and not {"trials", "misses"} & set(chosen):
         for i, name in enumerate(header):

@@ -35,8 +35,10 @@ def of_frame(frame: pd.DataFrame) -> Sheet:
 
 
 def of_text(content: bytes, given: Mapping[str, Any]) -> Sheet:
-    text = str(from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best())
-    stream = io.StringIO(text, newline=None)
+    decoded = from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if decoded is None:
+        raise InputError("This is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    stream = io.StringIO(str(decoded), newline=None)
     head = list(itertools.islice(stream, _HEADER_WITHIN))
     options = []
     for separator in _SEPARATORS:
