@@ -8,6 +8,7 @@ nav:
   - model-robust.md
   - designs.md
   - which-design.md
+  - studies.md
   - command-line.md
   - gpu-and-clusters.md
   - performance.md

@@ -23,9 +23,9 @@ class StudentPrior(NamedTuple):
     centre: Any = 0.0
     spread: Any = 5.0
     df: Any = 2.0
-    scale_centre: Any = 0.0
+    scale_centre: Any = -0.1
     scale_spread: Any = 1.05
-    scale_df: Any = 11.0
+    scale_df: Any = 30.0
     anchor: Any = 0.0
 
     def log_density(self, location: Array, log_scale: Array) -> Array:

@@ -15,17 +15,21 @@ from bquantal.core.asymptotes import BoundedLink, checked_asymptotes
 from bquantal.core.compiling import is_traced
 from bquantal.core.rows import Rows
 from bquantal.designs.base import Design
+from bquantal.fitting.overlap import Overlap
 
 _WHOLE_CURVE = (0.5, 0.05, 0.25, 0.75, 0.95)
 _CANDIDATES, _BATCH_CANDIDATES = 7, 25
 # Candidates reach this many predictive spreads from the predicted median threshold.
-_REACH = 1.55
+_REACH = 1.3
 # Errors beyond about this many mean deviations count no further: variance would chase the tails.
 _SATURATION = 0.8
-# A little effort goes to the scale, on which every honest interval depends; at first, less.
-_SCALE_WEIGHT, _RAMP_RUNS = 0.1, 40
+# Some effort goes to the scale, on which every honest interval depends. It grows with the runs.
+_SCALE_WEIGHT, _RAMP_RUNS = 0.12, 40
+# Until the outcomes overlap, the scale may be far smaller than guessed. Only levels near the middle
+# can show that, so the aim is drawn in by this factor, and the scale counts for more.
+_EARLY_AIM, _EARLY_SCALE_WEIGHT = 0.6, 0.2
 # An error counts for more on a steep curve than on a shallow one.
-_STEEPNESS_POWER = 0.5
+_STEEPNESS_POWER = 1.0
 # Between its scheduled moves the grid moves only in need, since a whole batch waits for it.
 _SLACK = 5.0
 _TIE = 1e-7
@@ -154,7 +158,10 @@ class Bayesian(Design):
         """For each level: the chance of a response at each node, its mean, and its covariance
         with each thing that the design wants to learn."""
         grid, weights = state.grid, state.grid.weights
-        scale_weight = _SCALE_WEIGHT * jnp.minimum((state.runs.count + 5) / (_RAMP_RUNS + 5), 1)
+        overlap = Overlap.of(state.runs).exists
+        ramp = jnp.minimum((state.runs.count + 5) / (_RAMP_RUNS + 5), 1) ** 0.8
+        scale_weight = jnp.where(overlap, _SCALE_WEIGHT * ramp, _EARLY_SCALE_WEIGHT)
+        targets = self._z_targets * jnp.where(overlap, 1, _EARLY_AIM)
 
         def direction(values: Array, importance: Array | float) -> Array:
             centre, spread = robust_moments(values, weights)
@@ -163,7 +170,7 @@ class Bayesian(Design):
             return weights * error * lax.rsqrt(jnp.sum(weights * error**2) + 1e-300)
 
         steepness = jnp.exp(-_STEEPNESS_POWER * grid.log_scale)
-        aims = [direction(grid.levels(z_p), steepness) for z_p in self._z_targets]
+        aims = [direction(grid.levels(z_p), steepness) for z_p in targets]
         aims.append(
             (scale_weight * len(aims)) ** 0.5 * direction(grid.log_scale + 0 * weights, 1.0)
         )

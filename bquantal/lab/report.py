@@ -126,7 +126,8 @@ def remarks(driver: Driver) -> list[str]:
     if np.sign(design.scale) * prior_check.trend(data) < -_WRONG_WAY:
         seen, assumed = ("fall", "rising") if design.scale > 0 else ("rise", "falling")
         found.append(
-            f"responses {seen} with level, but the design assumes a {assumed} curve: change the sign of its scale"
+            f"responses {seen} with level, but the design assumes a {assumed} curve: "
+            "change the sign of its scale"
         )
     return found
 

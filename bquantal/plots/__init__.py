@@ -43,12 +43,17 @@ def plot(result: Any, ax: Any = None, **options: Any) -> Any:
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=(7, 4.2), layout="constrained")[1]
+        ax = pyplot.subplots(figsize=(8.5, 4.2), layout="constrained")[1]
     draw(ax, result, **options)
     ax.spines[["top", "right"]].set_visible(False)
     if labelled := [artist for artist in ax.get_children() if getattr(artist, "legend_text", None)]:
         legend = ax.legend(
-            labelled, [artist.legend_text for artist in labelled], frameon=False, fontsize="small"
+            labelled,
+            [artist.legend_text for artist in labelled],
+            frameon=False,
+            fontsize="small",
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
         )
         for text in legend.get_texts():
             text.set_parse_math(False)

@@ -44,7 +44,8 @@ def of_text(content: bytes, given: Mapping[str, Any]) -> Sheet:
     for separator in _SEPARATORS:
         reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        if found := _header(rows, given):
+        found = _header(rows, given)
+        if found and not (separator == " " and set(_SEPARATORS[:-1]) & set("".join(found[1]))):
             options.append((found[2], separator != " ", len(found[1]), separator, *found[:2]))
     if not options:
         raise InputError("Found no header with rows of data under it.")
