@@ -22,7 +22,7 @@ def legend(ax):
 
 def test_a_fit_shows_its_data_curve_band_and_quantile():
     fit = bq.fit(DATA)
-    ax = bq.plot(fit, pyplot.subplots()[1], p=0.8)
+    ax = bq.plot(fit, pyplot.subplots()[1], p=0.7)
     points, band = ax.collections
     np.testing.assert_allclose(
         points.get_offsets(), np.column_stack([DATA.level, DATA.responses / 20])
@@ -30,7 +30,7 @@ def test_a_fit_shows_its_data_curve_band_and_quantile():
     np.testing.assert_allclose(ax.lines[0].get_ydata(), fit.predict(ax.lines[0].get_xdata()))
     assert band.get_paths()[0].contains_point((fit.location, 0.5))
     assert (
-        ax.lines[1].get_xdata().tolist() == fit.quantile(0.8).iloc[0][["lower", "upper"]].tolist()
+        ax.lines[1].get_xdata().tolist() == fit.quantile(0.7).iloc[0][["lower", "upper"]].tolist()
     )
 
 

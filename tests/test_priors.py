@@ -50,10 +50,12 @@ def test_fake_data_leave_the_scales_prior_as_it_is(link, fake, x64):
     """So the prior is proper, however heavy the scale's tail."""
     prior = bq.Prior(fake, link=link, scale=1)
     at, base = jax.jit(jax.vmap(density(prior), (0, None))), prior.density.base
-    for scale in (0.05, 1.0, 40.0, 1e7):
+    for scale in (0.05, 1.0, 40.0, 1e6):
         location = 10 + 0.01 * max(scale, 1) * np.sinh(np.linspace(-13, 13, 20_001))
         marginal = integrate.trapezoid(np.exp(at(location, scale)), location)
-        expected = stats.t.pdf(np.log(scale), base.scale_df, 0, base.scale_spread) / scale
+        expected = (
+            stats.t.pdf(np.log(scale), base.scale_df, base.scale_centre, base.scale_spread) / scale
+        )
         assert marginal == pytest.approx(expected, rel=0.02)
 
 

@@ -24,7 +24,7 @@ class StudentPrior(NamedTuple):
     spread: Any = 5.0
     df: Any = 2.0
     scale_centre: Any = -0.1
-    scale_spread: Any = 1.05
+    scale_spread: Any = 0.98
     scale_df: Any = 30.0
     anchor: Any = 0.0
 

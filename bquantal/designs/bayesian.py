@@ -23,11 +23,12 @@ _CANDIDATES, _BATCH_CANDIDATES = 7, 25
 _REACH = 1.3
 # Errors beyond about this many mean deviations count no further: variance would chase the tails.
 _SATURATION = 0.8
-# Some effort goes to the scale, on which every honest interval depends. It grows with the runs.
-_SCALE_WEIGHT, _RAMP_RUNS = 0.12, 40
+# Some effort goes to the scale, on which every honest interval depends. It grows with the runs, and
+# more is needed for a middling p, whose own best levels say nothing of the scale.
+_SCALE_WEIGHT, _MIDDLE_SCALE_WEIGHT, _RAMP_RUNS = 0.07, 0.17, 40
 # Until the outcomes overlap, the scale may be far smaller than guessed. Only levels near the middle
 # can show that, so the aim is drawn in by this factor, and the scale counts for more.
-_EARLY_AIM, _EARLY_SCALE_WEIGHT = 0.6, 0.2
+_EARLY_AIM, _EARLY_SCALE_WEIGHT = 0.65, 0.2
 # An error counts for more on a steep curve than on a shallow one.
 _STEEPNESS_POWER = 1.0
 # Between its scheduled moves the grid moves only in need, since a whole batch waits for it.
@@ -160,7 +161,9 @@ class Bayesian(Design):
         grid, weights = state.grid, state.grid.weights
         overlap = Overlap.of(state.runs).exists
         ramp = jnp.minimum((state.runs.count + 5) / (_RAMP_RUNS + 5), 1) ** 0.8
-        scale_weight = jnp.where(overlap, _SCALE_WEIGHT * ramp, _EARLY_SCALE_WEIGHT)
+        p = jnp.asarray(self.p)
+        late_weight = _SCALE_WEIGHT + _MIDDLE_SCALE_WEIGHT * jnp.min(4 * p * (1 - p))
+        scale_weight = jnp.where(overlap, late_weight * ramp, _EARLY_SCALE_WEIGHT)
         targets = self._z_targets * jnp.where(overlap, 1, _EARLY_AIM)
 
         def direction(values: Array, importance: Array | float) -> Array:
