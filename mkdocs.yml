@@ -25,6 +25,8 @@ plugins:
         python:
           options:
             show_root_heading: true
+            show_root_full_path: false
+            inherited_members: true
             show_source: false
             merge_init_into_class: true
             docstring_options:

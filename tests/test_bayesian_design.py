@@ -51,7 +51,7 @@ def test_the_median_rule_tests_at_the_posterior_median():
 
 @pytest.mark.parametrize(
     ("location", "scale", "most"),
-    [(10, 1, 0.36), (-90, 1, 0.45), (11, 30, 1.3), (11, 1 / 30, 0.55)],
+    [(10, 1, 0.36), (-90, 1, 0.45), (11, 30, 1.1), (11, 1 / 30, 0.55)],
 )
 def test_it_survives_bad_guesses(location, scale, most):
     summary = bq.simulate(

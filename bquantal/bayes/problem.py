@@ -146,7 +146,7 @@ def data_frame(assay: Assay, options: Options) -> Curve:
                 "both the location and the scale."
             )
     if assay.falls is not None:
-        sign = -1 if assay.falls else 1
+        sign = -1.0 if assay.falls else 1.0
     elif 0 < data.responses.sum() < data.trials.sum():
         sign = scale
     else:

@@ -32,7 +32,7 @@ def local_devices(platform: Any) -> list[Any]:
 
 def device_for(size: int) -> Any:
     """The user's choice; else JAX's default for a large job, and the CPU for a small one."""
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    chosen = jax.config.jax_default_device
     if chosen is not None:
         return local_devices(chosen)[0] if isinstance(chosen, str) else chosen
     return _defaults()[size >= _WORTH_THE_TRIP]

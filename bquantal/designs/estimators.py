@@ -43,6 +43,10 @@ def targets(design: Any) -> list[float]:
     return checks.probabilities("p", getattr(design, "p", 0.5)).tolist()
 
 
+def has_asymptotes(design: Any) -> bool:
+    return any(getattr(design, end, None) is not None for end in ("floor", "ceiling"))
+
+
 def design_density(design: Any) -> Any:
     """The design's prior, in the units of its guess. None for a design without a guess."""
     if not hasattr(design, "guess"):
@@ -82,9 +86,10 @@ class Estimator(eqx.Module):
             p,
             f"the design's own estimate is for p = {own_p:g}",
         )
-        has_asymptotes = any(getattr(design, end, None) is not None for end in ("floor", "ceiling"))
         checks.require(
-            not has_asymptotes or name == "posterior" or (name == "design" and confidence is None),
+            not has_asymptotes(design)
+            or name == "posterior"
+            or (name == "design" and confidence is None),
             "estimator",
             name,
             'it would ignore the floor or ceiling. Use "posterior", or bq.fit on the data',

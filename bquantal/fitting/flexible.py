@@ -1,6 +1,6 @@
 """What all fits of a curve of any shape share: predictions, bands, and every L_p."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from functools import cached_property
 from typing import Any
 
@@ -9,15 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
-from scipy.special import gammaln
 
 from bquantal.core import checks
 from bquantal.core.checks import Floats
 from bquantal.core.curves import check_log_levels, to_axis
 from bquantal.core.data import Data
-from bquantal.core.likelihood import log_coefficients, log_terms
 from bquantal.fitting import dispersion as scatter
 from bquantal.fitting.crossings import Crossing, crossings, first_zero
+from bquantal.fitting.goodness import Goodness
 from bquantal.fitting.knots import Knots
 from bquantal.fitting.pointwise import Mixture
 from bquantal.fitting.table import Summarised, format_table, quantile_table
@@ -38,7 +37,7 @@ class TabulatedCurve(eqx.Module):
         return jnp.interp(to_axis(jnp.asarray(level), self.log), self.axis, self.probability)
 
 
-class FlexibleFit(Summarised, ABC):
+class FlexibleFit(Goodness, Summarised):
     """A fitted curve that need not be monotone.
 
     Attributes:
@@ -60,11 +59,6 @@ class FlexibleFit(Summarised, ABC):
     @abstractmethod
     def mixture(self, position: Floats) -> Mixture:
         """The curve and its variance, at positions from 0 to 1 across the tested levels."""
-
-    @property
-    @abstractmethod
-    def df(self) -> float:
-        """The number of parameters, or the effective number."""
 
     @abstractmethod
     def _description(self) -> list[str]: ...
@@ -175,34 +169,6 @@ class FlexibleFit(Summarised, ABC):
     def _log_tails(self) -> Floats:
         p = np.clip(self.predict(self.data.level), 1e-300, 1 - 1e-16)
         return np.array([np.log(p), np.log1p(-p)])
-
-    @cached_property
-    def loglik(self) -> float:
-        """The log-likelihood of the fitted curve, with binomial coefficients."""
-        terms = log_terms((self._log_tails[0], self._log_tails[1]), self.data, np)
-        return float(np.sum(terms + log_coefficients(self.data, gammaln)))
-
-    @property
-    def deviance(self) -> float:
-        return scatter.deviance(self.data, self._log_tails)
-
-    @cached_property
-    def pearson_test(self) -> scatter.PearsonTest | None:
-        """The test behind the dispersion rule; None where the data are too sparse for it."""
-        if not scatter.is_testable(self.data) or np.isnan(self._log_tails).any():
-            return None
-        return scatter.pearson_test(self.data, self._log_tails, round(self.df))
-
-    @property
-    def dispersion(self) -> float:
-        """The factor on the binomial variance that the intervals use."""
-        return float(self._dispersion.factor)
-
-    @cached_property
-    def _dispersion(self) -> scatter.Dispersion:
-        if self._fixed_dispersion is not None:
-            return self._fixed_dispersion
-        return self.pearson_test.dispersion if self.pearson_test else scatter.Dispersion()
 
     def _cutoff(self, confidence: float) -> float:
         return self._dispersion.cutoff(checks.probability("confidence", confidence))

@@ -10,16 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
-from scipy.special import expit, gammaln, logit
+from scipy.special import expit, logit
 
 from bquantal.core import checks
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
 from bquantal.core.curves import Curve, from_axis, host_log_tails, to_axis
 from bquantal.core.data import Data
-from bquantal.core.likelihood import log_coefficients, log_terms
 from bquantal.fitting import dispersion as scatter
 from bquantal.fitting import table as tables
+from bquantal.fitting.goodness import Goodness
 from bquantal.fitting.line import Line, LineFit
 from bquantal.fitting.profile import peak_through, profile_limits
 from bquantal.fitting.wald import fieller_limits
@@ -66,7 +66,7 @@ def _ratio(line: Line, theta: Array, p: Any, absolute: bool) -> tuple[Array, Arr
     return pair(theta), jax.jacfwd(pair)(theta)
 
 
-class Fit(tables.Summarised):
+class Fit(Goodness, tables.Summarised):
     """The result of `bq.fit`.
 
     Attributes:
@@ -250,46 +250,17 @@ class Fit(tables.Summarised):
             self._bounded, np.asarray(self.found.theta[0] + self.found.theta[1] * u)
         )
 
-    @cached_property
-    def loglik(self) -> float:
-        """The log-likelihood, with binomial coefficients and without Firth's penalty."""
-        terms = log_terms((self._log_tails[0], self._log_tails[1]), self.data, np)
-        return float(np.sum(terms + log_coefficients(self.data, gammaln)))
-
     @property
-    def aic(self) -> float:
-        return 2 * (len(self.found.theta) - self.loglik)
-
-    @property
-    def deviance(self) -> float:
-        return scatter.deviance(self.data, self._log_tails)
-
-    @property
-    def pearson(self) -> float:
-        """Pearson's statistic over the rows as given."""
-        return scatter.pearson(self.data, self._log_tails)
+    def df(self) -> int:
+        return len(self.found.theta)
 
     @property
     def df_residual(self) -> int:
-        return len(self.data) - len(self.found.theta)
-
-    @cached_property
-    def pearson_test(self) -> scatter.PearsonTest | None:
-        """The test behind the dispersion rule; None where the data are too sparse for it."""
-        if not scatter.is_testable(self.data):
-            return None
-        return scatter.pearson_test(self.data, self._log_tails, len(self.found.theta))
+        return len(self.data) - self.df
 
     @property
-    def dispersion(self) -> float:
-        """The factor on the binomial variance that the intervals use."""
-        return float(self._dispersion.factor)
-
-    @cached_property
-    def _dispersion(self) -> scatter.Dispersion:
-        if self._fixed_dispersion is not None:
-            return self._fixed_dispersion
-        return self.pearson_test.dispersion if self.pearson_test else scatter.Dispersion()
+    def aic(self) -> float:
+        return 2 * (self.df - self.loglik)
 
     def describe(self) -> list[str]:
         """The method, the estimates and the goodness of fit, in a few lines."""

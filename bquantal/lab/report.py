@@ -13,7 +13,14 @@ from bquantal.core.curves import host_quantiles
 from bquantal.core.data import Data
 from bquantal.core.rows import Rows
 from bquantal.designs.apparatus import Apparatus
-from bquantal.designs.estimators import ESTIMATORS, Estimate, Estimator, design_density, targets
+from bquantal.designs.estimators import (
+    ESTIMATORS,
+    Estimate,
+    Estimator,
+    design_density,
+    has_asymptotes,
+    targets,
+)
 from bquantal.designs.stopping import Stop, Watch
 from bquantal.fitting.table import (
     caveats,
@@ -157,10 +164,12 @@ def _caveats(row: Any, data: Data, log: bool) -> list[str]:
 def _prior_notes(
     design: Any, method: Estimator, data: Data, shares: list[float], found: list[Any]
 ) -> list[list[str]]:
-    if method.name != "posterior" or getattr(design, "prior", None) is None or not len(data):
+    if method.name != "posterior" or not hasattr(design, "guess") or not len(data):
         return [[] for _ in found]
     location, log_scale = design_density(design).draw(np.random.default_rng(0), 4000)
-    if prior_check.contradicts(data, design.guess, location, log_scale):
+    if not has_asymptotes(design) and prior_check.contradicts(
+        data, design.guess, location, log_scale
+    ):
         return [[prior_check.CONTRADICTED] for _ in found]
     z = host_quantiles(method.link, np.array(shares))
     before = design.guess.level_at(location + z[:, None] * np.exp(log_scale))

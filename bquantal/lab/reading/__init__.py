@@ -90,7 +90,7 @@ def _data(sheet: sheets.Sheet, given: dict[str, Any], responded: Any, decimal: s
                 counted > trials,
                 "that is fewer than the row counts. Pass trials= another column",
             )
-        doubtful = given["trials"] is None and len(trials) > 2 and responses.max() <= 1
+        doubtful: Any = given["trials"] is None and len(trials) > 2 and responses.max() <= 1
         doubtful = doubtful and (
             (np.diff(trials) > 0).all() or columns.is_vague(found["trials"].name)
         )
