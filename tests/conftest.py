@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,9 @@ from hypothesis import settings
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 os.environ.setdefault("MPLBACKEND", "agg")
+
+# Tracing makes millions of objects, and the default would keep scanning them.
+gc.set_threshold(100_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -18,7 +18,7 @@ _HOST = (float, np.ndarray, np.number, np.bool_)
 _NUMERIC = (*_HOST, jax.Array)
 _SMALL = 1024
 _FLOAT64 = np.dtype(np.float64)
-_EXACT_IN_FLOAT64 = frozenset(map(np.dtype, (np.float64, np.int32, np.bool_)))
+_EXACT_IN_FLOAT64 = {_FLOAT64, np.dtype(np.int32), np.dtype(np.bool_)}
 
 
 def float64(function: Callable[P, R]) -> Callable[P, R]:

@@ -22,7 +22,7 @@ def log_likelihood(curve: CurveLike, data: Counts, *, pointwise: bool = False) -
     return terms if pointwise else terms.sum(axis=-1)
 
 
-def log_terms(tails: Pair, data: Counts | Rows, xp: Any = jnp) -> Any:
+def log_terms(tails: tuple[Any, Any], data: Counts | Rows, xp: Any = jnp) -> Any:
     """Each row's log-likelihood, less its coefficient. An outcome not seen counts for nothing."""
     misses = data.trials - data.responses
     return data.responses * xp.where(data.responses > 0, tails[0], 0) + misses * xp.where(

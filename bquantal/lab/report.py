@@ -94,7 +94,7 @@ def estimate_table(
 
     method, found = by(name)
     general = remarks(driver)
-    if name != "posterior" and np.isnan(found[0].level):
+    if name != "posterior" and math.isnan(found[0].level):
         general.append(f"no estimate by {ESTIMATORS[name]} yet, so this is the posterior's")
         method, found = by("posterior")
     mixed = 0 < data.responses.sum() < len(data)

@@ -93,7 +93,7 @@ def _mix(parametric: Parametric, smoother: Smoother, rule: float | str) -> tuple
     if rule != "leave-one-out":
         weights = bandwidth_weights(smoother)
         if isinstance(rule, str):
-            rule = best_mixing(knots, np.array([f, f]), np.array([[weights @ g]] * 2))[0]
+            rule = best_mixing(knots, np.array([f, f]), np.tile(weights @ g, (2, 1, 1)))[0]
         return float(rule), weights
     # An average of mixed curves, one for each bandwidth, is itself one mixed curve.
     shares = best_mixing(knots, model.left_out(), local.left_out())
