@@ -114,9 +114,11 @@ def _require_no_hidden_groups(sheet: sheets.Sheet, used: set[int], level: Any) -
     for index, name in enumerate(sheet.header):
         if index in used or columns.is_incidental(name) or cells.is_numeric(sheet.cells[index]):
             continue
-        series = pd.Series(level).groupby(sheet.cells[index].to_numpy()).nunique()
-        labels = series.index.astype(str)
-        if len(series) > 1 and series.min() > 2 and labels.str.contains(r"[^\W\d]").all():
+        labels = sheet.cells[index].to_numpy()
+        if not all(re.search(r"[^\W\d]", str(label)) for label in labels):
+            continue
+        series = pd.Series(level).groupby(labels).nunique()
+        if len(series) > 1 and series.min() > 2:
             raise InputError(
                 f"Column {name!r} seems to name groups, which are never pooled unasked. "
                 f"Pass group={name!r}, or group=False to pool them."

@@ -36,7 +36,7 @@ def decimal_mark(columns: list[pd.Series], separator: str) -> str:
     """The mark that the numbers themselves show; where they could mean two things, an error."""
     doubtful = None
     for column in (column for column in columns if not is_numeric(column)):
-        for text in column:
+        for text in column.tolist():
             if not isinstance(text, str) or not ("," in text or "." in text):
                 continue
             mark, other = (",", ".") if text.rfind(",") > text.rfind(".") else (".", ",")
@@ -57,7 +57,7 @@ def numbers(column: pd.Series, decimal: str) -> Floats:
         values = column.to_numpy(float, na_value=np.nan)
     else:
         codes, distinct = pd.factorize(column, use_na_sentinel=False)
-        values = np.array([_number(cell, decimal) for cell in distinct], float)[codes]
+        values = np.array([_number(cell, decimal) for cell in distinct.tolist()], float)[codes]
     if not (finite := np.isfinite(values)).all():
         is_percentage = "%" in str(column.iloc[int(np.argmin(finite))])
         raise refusal(

@@ -64,9 +64,9 @@ def of_text(content: bytes, given: Mapping[str, Any]) -> Sheet:
         skipinitialspace=True,
     )
     sheet = _sheet(header, cells, line + 1, "line")._replace(separator=separator)
-    if (extra := (sheet.cells.iloc[:, len(header) :] != "").any(axis=1)).any():
+    if (extra := sheet.cells.iloc[:, len(header) :].to_numpy().astype(bool).any(axis=1)).any():
         raise InputError(
-            f"Line {extra.idxmax()} has more values than the header in line {line} has names."
+            f"Line {sheet.cells.index[extra.argmax()]} has more values than the header has names."
         )
     return sheet
 
@@ -134,5 +134,7 @@ def _sheet(header: list[Any], frame: pd.DataFrame, first: int, unit: str) -> She
     cells = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(
         pd.RangeIndex(first, first + len(frame), name=unit)
     )
-    blank = (cells.isna() | cells.isin([""])).all(axis=1)
-    return Sheet(header, cells[~blank] if blank.any() else cells)
+    blank = cells
+    for column in cells:
+        blank = blank[blank[column].isna() | blank[column].isin([""])]
+    return Sheet(header, cells.drop(blank.index) if len(blank) else cells)
