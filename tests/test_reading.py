@@ -109,6 +109,7 @@ def test_an_open_meaning_says_what_to_pass(read, content, message, options, firs
             "group='agent'",
         ),
         ("dose,dead,n\n10\u00b2,1,5\n", "must be a number"),
+        ('dose,dead,n,note\n1,1,5,"open\n2,3,5,\n', "quotation mark"),
         ("dose,dead,n\n", "no rows of data"),
         ("1,2,5\n2,3,5\n", "no header"),
         ("", "no header"),

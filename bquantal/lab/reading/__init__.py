@@ -64,8 +64,10 @@ def read(
         return _data(sheets.of_text(path.read_bytes(), given), given, responded, decimal)
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from error
-    except (InputError, csv.Error, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
-        raise InputError(f"{source}: {str(error).strip()}") from None
+    except csv.Error as error:
+        raise InputError(f"{source}: a quotation mark or a cell is malformed ({error}).") from None
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 def _data(sheet: sheets.Sheet, given: dict[str, Any], responded: Any, decimal: str | None) -> Data:
@@ -115,9 +117,9 @@ def _require_no_hidden_groups(sheet: sheets.Sheet, used: set[int], level: Any) -
         if index in used or columns.is_incidental(name) or cells.is_numeric(sheet.cells[index]):
             continue
         labels = sheet.cells[index].to_numpy()
-        if not all(re.search(r"[^\W\d]", str(label)) for label in labels):
+        if not all(label and re.search(r"[^\W\d]", str(label)) for label in labels):
             continue
-        series = pd.Series(level).groupby(labels).nunique()
+        series = pd.Series(level).groupby(labels.astype(str)).nunique()
         if len(series) > 1 and series.min() > 2:
             raise InputError(
                 f"Column {name!r} seems to name groups, which are never pooled unasked. "

@@ -17,7 +17,6 @@ WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 MAX_TEXT_BYTES, MAX_WORKBOOK_BYTES = 200_000_000, 30_000_000
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 100
-_SPARE_COLUMNS = 8
 
 
 class Sheet(NamedTuple):
@@ -53,21 +52,13 @@ def of_text(content: bytes, given: Mapping[str, Any]) -> Sheet:
     stream.seek(0)
     for _ in range(line):
         stream.readline()
-    cells = pd.read_csv(
-        stream,
-        sep=separator,
-        names=range(len(header) + _SPARE_COLUMNS),
-        index_col=False,
-        dtype=object,
-        na_filter=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-    )
+    # Strict, or a quote left open would swallow the rows after it.
+    body = list(csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True))
+    cells = pd.DataFrame([header, *body], dtype=object).iloc[1:]
     sheet = _sheet(header, cells, line + 1, "line")._replace(separator=separator)
     if (extra := sheet.cells.iloc[:, len(header) :].to_numpy().astype(bool).any(axis=1)).any():
-        raise InputError(
-            f"Line {sheet.cells.index[extra.argmax()]} has more values than the header has names."
-        )
+        line = sheet.cells.index[int(extra.argmax())]
+        raise InputError(f"Line {line} has more values than the header has names.")
     return sheet
 
 
