@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 from charset_normalizer import from_bytes
 
+from bquantal.core import checks
 from bquantal.core.errors import InputError
 from bquantal.lab.reading import columns
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 MAX_TEXT_BYTES, MAX_WORKBOOK_BYTES = 200_000_000, 30_000_000
+MAX_CELLS = 100_000_000
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 100
 
@@ -54,7 +56,10 @@ def of_text(content: bytes, given: Mapping[str, Any]) -> Sheet:
         stream.readline()
     # Strict, or a quote left open would swallow the rows after it.
     body = list(csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True))
-    cells = pd.DataFrame([header, *body], dtype=object).iloc[1:]
+    size = len(body) * max(map(len, [header, *body]))
+    checks.require(size <= MAX_CELLS, "The number of cells", size, f"the limit is {MAX_CELLS:,}")
+    by_column = itertools.zip_longest(header, *body, fillvalue="")
+    cells = pd.DataFrame(dict(enumerate(by_column)), dtype=object).iloc[1:]
     sheet = _sheet(header, cells, line + 1, "line")._replace(separator=separator)
     if (extra := sheet.cells.iloc[:, len(header) :].to_numpy().astype(bool).any(axis=1)).any():
         line = sheet.cells.index[int(extra.argmax())]
