@@ -22,7 +22,7 @@ from bquantal.fitting.table import Summarised
 from bquantal.lab import report
 from bquantal.lab.driver import Driver
 from bquantal.lab.journal import Event, Journal, now
-from bquantal.lab.record import Record, Run
+from bquantal.lab.record import Record, Run, as_data
 from bquantal.lab.settings import from_json, to_json
 
 MAX_BATCH = 1000
@@ -190,7 +190,7 @@ class Experiment(Summarised):
     @property
     def data(self) -> Data:
         """The runs so far, in order, without any fake data."""
-        return Data(*np.reshape([run[:2] for run in self._record.runs], (-1, 2)).T)
+        return as_data(self._record.runs)
 
     @property
     def done(self) -> bool:

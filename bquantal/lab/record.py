@@ -1,7 +1,11 @@
 """What a test's events add up to. Live calls and a reopened journal both go through `after`."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from bquantal.core.data import Data
 from bquantal.core.errors import JournalError
 from bquantal.lab.journal import Event
 
@@ -12,6 +16,10 @@ class Run(NamedTuple):
     asked: float | None = None
     time: str = ""
     note: str = ""
+
+
+def as_data(runs: Sequence[Run]) -> Data:
+    return Data(*np.reshape([run[:2] for run in runs], (-1, 2)).T)
 
 
 class Record(NamedTuple):

@@ -31,6 +31,7 @@ from bquantal.fitting.table import (
     two_sided_confidence,
 )
 from bquantal.lab.driver import Driver
+from bquantal.lab.record import as_data
 
 _STUCK_RUNS = 3
 # In standard errors of the trend.
@@ -50,8 +51,8 @@ def _stops(watch: Watch, design: Any, state: Any, runs: Rows) -> Any:
 
 
 def _rows(driver: Driver) -> Rows:
-    level, responses = np.reshape([run[:2] for run in driver.runs], (-1, 2)).T
-    return Rows.pack(level, responses, 1.0)
+    data = as_data(driver.runs)
+    return Rows.pack(data.level, data.responses, data.trials)
 
 
 def stops(rule: Stop, estimator: str | None, driver: Driver) -> bool:
@@ -79,7 +80,7 @@ def estimate_table(
     side: str,
 ) -> pd.DataFrame:
     design, state, runs = driver.design, driver.state, _rows(driver)
-    data = Data(runs.level[: runs.count], runs.responses[: runs.count])
+    data = as_data(driver.runs)
     shares = targets(design) if p is None else checks.probabilities("p", p).tolist()
     name = estimator or getattr(design, "default_estimator", "design")
     if estimator is None and name == "design" and shares != targets(design):
@@ -129,8 +130,7 @@ def remarks(driver: Driver) -> list[str]:
     found, level = _stuck_at_limit(driver), driver.runs[-1].level
     if not design.limits[0] <= level <= design.limits[1]:
         found.append(f"the last level, {level:g}, is outside the limits")
-    data = Data(*zip(*(run[:2] for run in driver.runs), strict=True))
-    if np.sign(design.scale) * prior_check.trend(data) < -_WRONG_WAY:
+    if np.sign(design.scale) * prior_check.trend(as_data(driver.runs)) < -_WRONG_WAY:
         seen, assumed = ("fall", "rising") if design.scale > 0 else ("rise", "falling")
         found.append(
             f"responses {seen} with level, but the design assumes a {assumed} curve: "

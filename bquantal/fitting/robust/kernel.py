@@ -16,6 +16,7 @@ from bquantal.core.links import LINKS
 from bquantal.core.newton import Quadratic, climb, root_slopes
 from bquantal.core.rows import Rows
 from bquantal.fitting.knots import Knots
+from bquantal.fitting.profile import eliminated
 
 # Automatic bandwidths fit every knot many times, which costs the square of their number.
 EXACT_KNOTS, AUTOMATIC_KNOTS = 4096, 256
@@ -127,8 +128,5 @@ def _fit_window(
 
     tolerance = _EXACT_TOLERANCE if exact else _TOLERANCE
     found = climb(expand, jnp.zeros(size), tolerance, _MAX_ITERATIONS)
-    # Eliminate the higher terms, which leaves the information on the height alone.
-    information = -found.local.hessian
-    for k in range(degree, 0, -1):
-        information -= information[:, k, None] * information[k] / information[k, k]
+    information = eliminated(-found.local.hessian, 1)
     return jnp.where(found.converged, jnp.stack([found.x[0], 1 / information[0, 0]]), jnp.nan)

@@ -15,7 +15,7 @@ from bquantal.core.data import Data
 from bquantal.core.errors import InputError
 from bquantal.lab.journal import Journal, is_journal
 from bquantal.lab.reading import cells, columns, sheets
-from bquantal.lab.record import Record
+from bquantal.lab.record import Record, as_data
 
 
 def read(
@@ -59,8 +59,7 @@ def read(
         if is_workbook:
             return _data(sheets.of_workbook(path, given, sheet), given, responded, decimal)
         if is_journal(path):
-            runs = reduce(Record.after, Journal(path).read(), Record()).runs
-            return Data([run.level for run in runs], [run.response for run in runs])
+            return as_data(reduce(Record.after, Journal(path).read(), Record()).runs)
         return _data(sheets.of_text(path.read_bytes(), given), given, responded, decimal)
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from error
