@@ -30,6 +30,7 @@ def rows(data):
         "0.5\t1\t20\t\n1.5\t9\t20\t\n1200\t18\t21\t",
         'sep=,\n"dose_mg","n_dead","n","% dead"\n"0,5",1,20,5\n"1,5",9,20,45\n1200,18,21,86\n',
         "stress  failed  tested\n  0.5   1  20\n  1.5   9  20\n 1200  18  21\n",
+        "dose , dead , n \n0.5 ,1 ,20 \n1.5\xa0,9 ,20 \n1 200 ,18 ,21 \n",
         "Alive,Velocity,Dead\n19,.5,1\n11,1.5,9\n3,1.2e3,18.0\n",
     ],
 )
@@ -45,7 +46,7 @@ def test_one_row_for_each_specimen(read, words):
 
 
 def test_group_names_stay_as_typed(read):
-    data = read("dose,dead,n,strain\n1,1,5,007\n2,2,5,NA\n3,3,5,Müller\n", "cp1252")
+    data = read("dose,dead,n,strain\n1,1,5,007\n2,2,5,NA \n3,3,5,Müller\n", "cp1252")
     assert data.group.tolist() == ["007", "NA", "Müller"]
 
 
@@ -108,6 +109,8 @@ def test_an_open_meaning_says_what_to_pass(read, content, message, options, firs
             "agent,dose,dead,n\n" + "".join(f"{g},{x},{x},5\n" for g in "AB" for x in (1, 2, 3)),
             "group='agent'",
         ),
+        ("dose,dead,n\n1_0,1,5\n", "must be a number"),
+        ("dose,dead,n,sex\n1,1,5,m\n2,1,5,\t\n", "'sex' in line 3 is empty"),
         ("dose,dead,n\n10\u00b2,1,5\n", "must be a number"),
         ('dose,dead,n,note\n1,1,5,"open\n2,3,5,\n', "quotation mark"),
         ("dose,dead,n\n", "no rows of data"),

@@ -51,10 +51,8 @@ def read(
     path = Path(source).expanduser()
     is_workbook = path.suffix.lower() in sheets.WORKBOOKS
     try:
-        size, limit = (
-            path.stat().st_size,
-            sheets.MAX_WORKBOOK_BYTES if is_workbook else sheets.MAX_TEXT_BYTES,
-        )
+        size = path.stat().st_size
+        limit = sheets.MAX_WORKBOOK_BYTES if is_workbook else sheets.MAX_TEXT_BYTES
         checks.require(size <= limit, "The size in bytes", size, f"the limit is {limit:,}")
         if is_workbook:
             return _data(sheets.of_workbook(path, given, sheet), given, responded, decimal)
@@ -71,12 +69,13 @@ def read(
 
 def _data(sheet: sheets.Sheet, given: dict[str, Any], responded: Any, decimal: str | None) -> Data:
     roles = columns.assign(sheet.header, given)
-    found = {role: _stripped(sheet.cells[i]).rename(sheet.header[i]) for role, i in roles.items()}
+    found = {role: sheet.cells[i].rename(sheet.header[i]) for role, i in roles.items()}
     if sheet.cells.empty:
         raise InputError("There are no rows of data under the header.")
-    group = found.pop("group", None)
-    if group is not None and (empty := group.isna() | group.isin([""])).any():
-        raise cells.refusal(group, empty, "every row needs its group, or pass group=False")
+    group: Any = found.pop("group", None)
+    if group is not None:
+        codes, names = cells.distinct(group, "every row needs its group, or pass group=False")
+        group = np.array(names, object)[codes]
     decimal = decimal or cells.decimal_mark(list(found.values()), sheet.separator)
     level = cells.numbers(found["level"], decimal)
     responses, worded = cells.outcomes(found["responses"], decimal, responded)
@@ -124,11 +123,3 @@ def _require_no_hidden_groups(sheet: sheets.Sheet, used: set[int], level: Any) -
                 f"Column {name!r} seems to name groups, which are never pooled unasked. "
                 f"Pass group={name!r}, or group=False to pool them."
             )
-
-
-def _stripped(column: pd.Series) -> pd.Series:
-    if cells.is_numeric(column):
-        return column
-    return pd.Series(
-        [x.strip() if isinstance(x, str) else x for x in column.tolist()], column.index, object
-    )

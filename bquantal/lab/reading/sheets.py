@@ -3,10 +3,12 @@
 import csv
 import io
 import itertools
+import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from charset_normalizer import from_bytes
 
@@ -55,16 +57,27 @@ def of_text(content: bytes, given: Mapping[str, Any]) -> Sheet:
     for _ in range(line):
         stream.readline()
     # Strict, or a quote left open would swallow the rows after it.
-    body = list(csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True))
-    size = len(body) * max(map(len, [header, *body]))
-    checks.require(size <= MAX_CELLS, "The number of cells", size, f"the limit is {MAX_CELLS:,}")
-    by_column = itertools.zip_longest(header, *body, fillvalue="")
-    cells = pd.DataFrame(dict(enumerate(by_column)), dtype=object).iloc[1:]
+    body = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
+    cells = _padded(body, len(header))
     sheet = _sheet(header, cells, line + 1, "line")._replace(separator=separator)
     if (extra := sheet.cells.iloc[:, len(header) :].to_numpy().astype(bool).any(axis=1)).any():
         line = sheet.cells.index[int(extra.argmax())]
         raise InputError(f"Line {line} has more values than the header has names.")
     return sheet
+
+
+def _padded(rows: Iterable[list[str]], least_width: int) -> pd.DataFrame:
+    """Ragged rows as a table. A list kept for each row would take longer than the parsing."""
+    flat, widths = list[str](), list[int]()
+    for row in rows:
+        flat += row
+        widths.append(len(row))
+    shape = len(widths), max([least_width, *widths])
+    size = math.prod(shape)
+    checks.require(size <= MAX_CELLS, "The number of cells", size, f"the limit is {MAX_CELLS:,}")
+    table = np.full(shape, "", object)
+    table[np.arange(shape[1]) < np.array(widths)[:, None]] = np.array(flat, object)
+    return pd.DataFrame(table, dtype=object, copy=False)
 
 
 def of_workbook(path: Path, given: Mapping[str, Any], sheet: str | int | None) -> Sheet:
