@@ -89,6 +89,13 @@ def test_an_operators_typo_asks_again(run):
     assert bq.read("test.jsonl").to_frame().to_numpy().tolist() == [[10, 0, 1], [11.9, 1, 1]]
 
 
+def test_a_level_outside_the_limits_is_recorded_only_if_confirmed(run):
+    run(f"{NEW} --limits 5 15")
+    printed = run("run test.jsonl", typed="1 at 97\nn\n1 at 9.7\n0 at 4\ny\nquit\n")
+    assert printed.count("outside the limits, 5 to 15") == 2
+    assert bq.read("test.jsonl").level.tolist() == [9.7, 4]
+
+
 def test_ctrl_c_loses_nothing(run):
     run(NEW)
     command = [sys.executable, "-m", "bquantal", "run", "test.jsonl"]

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import jax
@@ -91,8 +92,10 @@ def test_a_torn_last_line_is_survived_at_every_length(path):
     start = whole.rindex(b"\n", 0, -1) + 1
     for end in [*range(start, len(whole), 17), len(whole) - 1]:
         path.write_bytes(whole[:end])
-        test = bq.Experiment.open(path)
         kept = 3 if end == len(whole) - 1 else 2
+        is_torn = end > start and kept == 2
+        with pytest.warns(UserWarning, match="enter it again") if is_torn else nullcontext():
+            test = bq.Experiment.open(path)
         assert (len(test), path.read_bytes()) == (kept, whole[:end])
         test.tell(0)
         assert len(bq.Experiment.open(path)) == kept + 1

@@ -120,21 +120,32 @@ def run(journal: str) -> None:
     test = bq.Experiment.open(journal)
     click.echo(_HELP)
     try:
-        while (
-            words := click.prompt(f"Run {len(test) + 1}: test at {test.ask():.10g}. Result").split()
-        )[:1] not in (["quit"], ["q"]):
-            try:
-                click.echo(
-                    _undo(test, "")
-                    if plain("".join(words)) in ("undo", "u")
-                    else _record(test, *_typed(words), "")
-                )
-            except InputError as error:
-                click.echo(f"Not recorded: {error} {_HELP}")
+        while _take_entry(test):
+            pass
     except (click.Abort, KeyboardInterrupt):
         click.echo(f"\nStopped. Every run shown as recorded is in {journal}.")
     else:
         click.echo(repr(test))
+
+
+def _take_entry(test: Any) -> bool:
+    """Prompt once, and act on the answer. False if the operator quits."""
+    words = click.prompt(f"Run {len(test) + 1}: test at {test.ask():.10g}. Result").split()
+    command = plain("".join(words))
+    if command in ("quit", "q"):
+        return False
+    try:
+        if command in ("undo", "u"):
+            click.echo(_undo(test, ""))
+            return True
+        outcome, level = _typed(words)
+        lowest, highest = test.design.limits
+        question = f"That level is outside the limits, {lowest:g} to {highest:g}. Record it?"
+        if level is None or lowest <= level <= highest or click.confirm(question):
+            click.echo(_record(test, outcome, level, ""))
+    except InputError as error:
+        click.echo(f"Not recorded: {error} {_HELP}")
+    return True
 
 
 def _typed(words: list[str]) -> tuple[int | None, float | None]:

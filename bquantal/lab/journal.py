@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -71,6 +72,12 @@ class Journal:
             torn = 0
         if not events:
             raise JournalError(f"{self.path} is not a bquantal journal: line 1 is not complete.")
+        if torn:
+            warnings.warn(
+                f"The last line of {self.path} was cut short, so its entry was never recorded. "
+                "If it was a run, enter it again.",
+                stacklevel=3,
+            )
         self._tail = lines[-1] + b"\n" + last if lines else last
         self.lines, self._tail_start, self._torn = len(events), len(content) - len(self._tail), torn
         return events
