@@ -2,6 +2,7 @@
 
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -39,12 +40,8 @@ def main():
         def simulate(count, design=design):
             return bq.simulate(design, truth, 40, count, progress=False)
 
-        timed(
-            f"{tests:,} {name} tests of 40 runs",
-            lambda: simulate(10),
-            lambda n=tests: simulate(n),
-            target,
-        )
+        warm_up, whole = (partial(simulate, count) for count in (tests // 10, tests))
+        timed(f"{tests:,} {name} tests of 40 runs", warm_up, whole, target)
 
     random = np.random.default_rng(0)
     level = np.tile(np.linspace(7, 13, 8), 10**6)

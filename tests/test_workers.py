@@ -14,6 +14,9 @@ import numpy as np
 import pytest
 
 import bquantal as bq
+from bquantal.designs.estimators import Estimator
+from bquantal.studies.engine import Job, Stages
+from bquantal.studies.workers import chunk_size_for
 
 DESIGN = bq.designs.Joseph(p=0.8, location=10, scale=1)
 TRUTH = bq.Curve("logit", 10.5, 0.6)
@@ -153,3 +156,17 @@ bq.simulate(design, bq.Curve(), 40, 4_000_000_000)
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(bq.InputError, match=message):
         bq.simulate(DESIGN, TRUTH, **options)
+
+
+def test_an_accelerators_chunks_fit_the_job_and_the_memory():
+    def size(design, replications, capacity=48):
+        estimator = Estimator.of(design, None, None)
+        job = Job(design, (TRUTH,), 0, estimator, Stages.final(40), 0, capacity)
+        return chunk_size_for(job, "gpu", replications)
+
+    bayesian, with_floor = (
+        bq.designs.Bayesian(location=10, scale=1, floor=floor) for floor in (None, "estimate")
+    )
+    assert 2000 <= size(DESIGN, 2000) == size(bayesian, 2000) < 8000
+    assert size(DESIGN, 10**8) > size(bayesian, 10**8) > size(with_floor, 10**8)
+    assert size(DESIGN, 10**8, capacity=49_152) * 49_152 * 8 < 10**9

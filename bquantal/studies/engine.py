@@ -253,14 +253,3 @@ def run_task(job: Job, first: int, count: int, chunk_size: int) -> Outcome:
         )
     paths = jax.tree.map(lambda values: values[:, : job.stages.runs[-1]], (levels, responses))
     return Outcome(report.part(stages=slice(job.stages.used)), *paths)
-
-
-def default_chunk_size(job: Job, platform: str) -> int:
-    """A chunk should stay in cache, and it waits for its slowest member."""
-    on_grid = job.estimator.density is not None or job.watch is not None
-    weight = max(job.capacity, 3072 if on_grid else 96)
-    if platform != "cpu":
-        return max(256, 2**18 * 96 // max(weight, 32 * job.stages.runs.size))
-    # Profile limits are two nested searches, whose lengths vary most.
-    has_profile = job.estimator.cutoff is not None
-    return max(16, 512 * 96 // max(weight, 768 if has_profile else 0))

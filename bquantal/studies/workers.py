@@ -17,6 +17,7 @@ from tqdm import tqdm
 from bquantal.core import checks
 from bquantal.core.devices import local_devices, on_device
 from bquantal.core.errors import InputError
+from bquantal.designs.estimators import has_asymptotes
 from bquantal.studies import engine
 from bquantal.studies.engine import Job, Outcome
 
@@ -133,7 +134,9 @@ class Workers:
     ) -> Iterator[tuple[int, tuple[Any, ...]]]:
         platform, turns = self._platform or jax.default_backend(), count()
         for cell, jobs in enumerate(cells):
-            sizes = [self._chunk_size or engine.default_chunk_size(job, platform) for job in jobs]
+            sizes = [
+                self._chunk_size or chunk_size_for(job, platform, replications) for job in jobs
+            ]
             chunks = max(1, replications // (_FEWEST_TASKS * max(sizes)))
             size = min(chunks * max(sizes), engine.MAX_CHUNKS_PER_TASK * min(sizes))
             cargo = [(_Cargo(job._replace(truths=())), _Cargo(job.truths)) for job in jobs]
@@ -156,6 +159,23 @@ class Workers:
         if hasattr(os, "sched_getaffinity"):
             return len(os.sched_getaffinity(0))
         return os.cpu_count() or 1
+
+
+def chunk_size_for(job: Job, platform: str, replications: int) -> int:
+    """How many tests to compute side by side. A chunk waits for its slowest member."""
+    on_grid = job.estimator.density is not None or job.watch is not None
+    if platform == "cpu":
+        # It should stay in cache. Profile limits are nested searches, whose lengths vary most.
+        has_profile = job.estimator.cutoff is not None
+        weight = max(job.capacity, 3072 if on_grid else 768 if has_profile else 96)
+        return max(16, 512 * 96 // weight)
+    # An accelerator wants all the work that a few GB hold. Few sizes mean few compiles.
+    grid_weight = 384 * (16 if has_asymptotes(job.design) else 1)
+    weight = max(job.capacity, grid_weight if on_grid else 96, 32 * job.stages.runs.size)
+    size = 256
+    while size < replications and 4 * size * weight <= 2**18 * 96:
+        size *= 4
+    return size
 
 
 def _named(device: Any) -> tuple[str | None, list[int]]:
