@@ -25,10 +25,8 @@ def many_groups(groups=10_000, trials=20):
     random = np.random.default_rng(0)
     level = np.tile(np.linspace(7, 13, 8), (groups, 1))
     z = (level - random.normal(10, 0.7, (groups, 1))) / random.lognormal(0, 0.25, (groups, 1))
-    responses, group = (
-        random.binomial(trials, 1 / (1 + np.exp(-z))),
-        np.repeat(np.arange(groups), 8),
-    )
+    responses = random.binomial(trials, 1 / (1 + np.exp(-z)))
+    group = np.repeat(np.arange(groups), 8)
 
     def ours():
         return bq.fit(bq.Data(level.ravel(), responses.ravel(), trials, group)).quantile(0.5)

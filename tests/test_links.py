@@ -25,10 +25,8 @@ def test_tails_and_hazards_match_scipy(name, x64):
 @each_link
 @pytest.mark.parametrize("tail", ["log_cdf", "log_sf"])
 def test_higher_derivatives_match_differences(name, tail, x64):
-    z, function = (
-        np.array([-40, -26, -7, -3, -0.4, 0, 1, 6, 24, 40.0]),
-        getattr(bq.as_link(name), tail),
-    )
+    z = np.array([-40, -26, -7, -3, -0.4, 0, 1, 6, 24, 40.0])
+    function = getattr(bq.as_link(name), tail)
     for _ in range(3):
         slope = jax.grad(function)
         difference = (jax.vmap(function)(z + 1e-4) - jax.vmap(function)(z - 1e-4)) / 2e-4

@@ -1,6 +1,7 @@
 """MRR1: its formula, its leave-one-out step, the theorems, and its intervals."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -218,3 +219,17 @@ def test_the_band_covers_l50(power, n):
         (row,) = bq.mrr1(bq.Data(level, responses, n // 25)).band([l50], 0.9).itertuples()
         covered.append(row.lower <= 0.5 <= row.upper)
     assert 0.85 <= np.mean(covered) <= 0.98
+
+
+def test_a_one_sided_bound_is_a_limit_of_the_wider_interval():
+    robust = bq.mrr1(SKEWED)
+    bound, interval = robust.quantile(0.5, 0.95, side="upper"), robust.quantile(0.5, 0.9)
+    assert (bound.lower[0], bound.upper[0]) == (-np.inf, pytest.approx(interval.upper[0]))
+    assert "95% pointwise upper bound" in bound.attrs["method"]
+
+
+@pytest.mark.parametrize("options", [{}, {"link": "probit"}, {"monotone": True}])
+def test_a_fit_can_be_sent_to_another_process(options):
+    robust = bq.mrr1(SKEWED, **options)
+    expected = robust.quantile(0.5)
+    assert pickle.loads(pickle.dumps(robust)).quantile(0.5).equals(expected)

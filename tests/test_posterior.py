@@ -170,10 +170,8 @@ def test_extra_scatter_turns_the_model_beta_binomial():
     assert "beta-binomial" in wide.attrs["summary"]
     assert stats.iqr(draws(wide)) > 1.5 * stats.iqr(draws(narrow))
     first = {name: draws(wide, name)[0] for name in ("location", "scale", "correlation")}
-    chance, size = (
-        stats.logistic.cdf(data.level, first["location"], first["scale"]),
-        1 / first["correlation"] - 1,
-    )
+    chance = stats.logistic.cdf(data.level, first["location"], first["scale"])
+    size = 1 / first["correlation"] - 1
     expected = stats.betabinom.logpmf(data.responses, 50, size * chance, size * (1 - chance))
     np.testing.assert_allclose(wide.log_likelihood["responses"][0, 0], expected, rtol=1e-4)
 

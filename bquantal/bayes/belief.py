@@ -9,9 +9,11 @@ from scipy.special import ndtri, stdtr, stdtrit
 
 from bquantal.bayes.student import StudentPrior
 from bquantal.core import checks
+from bquantal.core.axis import from_axis, to_axis
 from bquantal.core.checks import Floats
-from bquantal.core.curves import Curve, from_axis, host_quantiles, to_axis
+from bquantal.core.curves import Curve
 from bquantal.core.errors import InputError
+from bquantal.core.evaluation import host_quantiles
 from bquantal.core.links import Link
 
 _DF = 5.0

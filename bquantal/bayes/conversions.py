@@ -8,9 +8,10 @@ from bquantal.bayes.belief import Belief
 from bquantal.bayes.fake_prior import matching_fake_data
 from bquantal.bayes.priors import DESIGN_DEFAULT, as_density, checked_prior, guessed_curve
 from bquantal.core import checks
+from bquantal.core.axis import checked_levels
 from bquantal.core.checks import Floats
-from bquantal.core.curves import host_log_tails, host_quantiles
 from bquantal.core.data import FakeData
+from bquantal.core.evaluation import host_chances, host_quantiles
 from bquantal.core.links import LinkLike, as_link
 from bquantal.fitting.table import Summarised, quantile_table
 
@@ -70,9 +71,9 @@ class Prior(Summarised):
         location, log_scale = self.density.draw(
             np.random.default_rng(seed), checks.whole("count", count, 1, 10**6)
         )
-        u = self.guess.standardize(np.atleast_1d(checks.column("levels", levels)))
+        u = self.guess.standardize(checked_levels(levels, self.guess.log))
         z = (u - location[:, None]) * np.exp(-log_scale[:, None])
-        return np.exp(host_log_tails(self.guess.link, z.ravel())[0]).reshape(z.shape)
+        return host_chances(self.guess.link, z)
 
     def quantile(self, p: Any = 0.5, confidence: float = 0.95) -> Any:
         """The prior's L_p, in the same table as `Fit.quantile`."""

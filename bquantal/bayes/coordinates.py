@@ -12,9 +12,10 @@ from numpyro.distributions.transforms import biject_to
 from bquantal.bayes.quadrature import Density, settled
 from bquantal.bayes.transport import Transport
 from bquantal.core.asymptotes import BoundedLink
+from bquantal.core.axis import to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import float64
-from bquantal.core.curves import Curve, to_axis
+from bquantal.core.curves import Curve
 from bquantal.core.rows import Rows
 
 Mapping = Callable[[Array], tuple[dict[str, Array], Array]]

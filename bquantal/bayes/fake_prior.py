@@ -11,8 +11,9 @@ from bquantal.bayes.quadrature import Density
 from bquantal.bayes.student import StudentPrior
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.curves import Curve, host_log_tails, host_quantiles
+from bquantal.core.curves import Curve
 from bquantal.core.data import FakeData
+from bquantal.core.evaluation import host_log_tails, host_quantiles
 from bquantal.core.likelihood import log_terms
 from bquantal.core.links import Link
 from bquantal.core.newton import find_root
@@ -122,17 +123,16 @@ def matching_fake_data(prior: Density, frame: Curve, p: float) -> FakeData:
     location, log_scale = prior.draw(np.random.default_rng(0), 20_000)
     low, median, high = np.percentile(location + z_p * np.exp(log_scale), [25, 50, 75])
 
-    shifts = (high - low + 1e-9) * 0.2 * np.sinh(np.linspace(-7, 7, 501))
+    spread = high - low + 1e-9
+    shifts = spread * 0.2 * np.sinh(np.linspace(-7, 7, 501))
     unit = Rows(None, _FAKE_SHARES[:, None], 1.0, 2, 1)
-    tails = host_log_tails(frame.link, np.subtract.outer(z_fake, shifts).ravel()).reshape(2, 2, -1)
-    log_likelihood = log_terms((tails[0], tails[1]), unit, np).sum(axis=0)
+    tails = host_log_tails(frame.link, np.subtract.outer(z_fake, shifts))
+    log_likelihood = log_terms(tails, unit, np).sum(axis=0)
 
     def excess_range(log_trials: float) -> float:
         mass = np.exp(np.exp(log_trials) * (log_likelihood - log_likelihood.max()))
         integral = np.cumsum(mass * np.gradient(shifts))
-        return np.ptp(np.interp(_FAKE_SHARES * integral[-1], integral, shifts)) - (
-            high - low + 1e-9
-        )
+        return np.ptp(np.interp(_FAKE_SHARES * integral[-1], integral, shifts)) - spread
 
     trials = np.exp(brentq(excess_range, -400, 80))
     return FakeData(frame.level_at(median - z_p + np.array(z_fake)), trials * _FAKE_SHARES, trials)

@@ -44,10 +44,8 @@ def _side_by_side(samples: dict[Any, Sample]) -> Sample:
     parts = list(samples.values())
 
     def stacked(tables: list[dict[str, Any]]) -> dict[str, Any]:
-        count, names = (
-            len(tables[0]["L_p"]),
-            dict.fromkeys(name for table in tables for name in table),
-        )
+        count = len(tables[0]["L_p"])
+        names = dict.fromkeys(name for table in tables for name in table)
         return {
             name: np.stack(
                 [t[name] if name in t else np.full(count, _ABSENT[name]) for t in tables], 1

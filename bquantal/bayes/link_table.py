@@ -12,7 +12,7 @@ from bquantal.core import checks
 from bquantal.core.data import Data
 from bquantal.core.errors import FitError
 from bquantal.core.links import LINKS, LinkLike, as_link
-from bquantal.fitting.assay import require_data
+from bquantal.fitting.assay import require_one_group
 from bquantal.fitting.fit import fit
 
 _MAX_PARETO_K = 0.7
@@ -33,9 +33,7 @@ def compare_links(
     Lower `aic` and higher `elpd_loo` are better. `loo=False` skips the posteriors, which take a few
     seconds for each link. Further options (log, floor, ceiling, dispersion) go to every fit.
     """
-    require_data(data)
-    names = data.group_names
-    checks.require(len(names) <= 1, "The number of groups", len(names), "give one at a time")
+    require_one_group(data)
     p, tables = checks.probabilities("p", p), []
     for link in map(as_link, links):
         try:

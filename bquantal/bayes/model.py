@@ -16,13 +16,19 @@ from bquantal.bayes.numpyro_prior import Sites, student_site
 from bquantal.bayes.quadrature import ASYMPTOTE_PRIOR
 from bquantal.bayes.student import StudentPrior
 from bquantal.core.asymptotes import ESTIMATE
+from bquantal.core.axis import to_axis
 from bquantal.core.checks import Floats
-from bquantal.core.curves import Curve, CurveLike, log_tails, to_axis
+from bquantal.core.curves import Curve
 from bquantal.core.data import Counts
 from bquantal.core.errors import InputError
-from bquantal.core.likelihood import log_coefficients, log_terms, scattered_terms
+from bquantal.core.likelihood import (
+    log_coefficients,
+    log_terms,
+    scattered_terms,
+)
 from bquantal.core.links import Link
 from bquantal.core.rows import Rows
+from bquantal.fitting.models.model import Family, ModelCurve
 
 # Beta priors for the parameters that a user's prior need not mention.
 NUISANCE_PRIORS = {
@@ -57,7 +63,7 @@ class FunctionFamily(NamedTuple):
     function: Callable[..., Array]
     log: bool
 
-    def __call__(self, values: Mapping[str, Any]) -> CurveLike:
+    def __call__(self, values: Mapping[str, Any]) -> ModelCurve:
         parameters = list(inspect.signature(self.function).parameters.values())[1:]
         if not any(each.kind is each.VAR_KEYWORD for each in parameters):
             for each in parameters:
@@ -66,19 +72,11 @@ class FunctionFamily(NamedTuple):
                         f"The curve needs {each.name!r}, but the prior has {list(values)}."
                     )
             values = {each.name: values[each.name] for each in parameters if each.name in values}
-        return lambda level: _clipped(self.function(to_axis(level, self.log), **values))
+        return ModelCurve(Family(self.function, tuple(values)), tuple(values.values()), self.log)
 
     @property
     def nuisances(self) -> tuple[str, ...]:
         return ()
-
-
-def _clipped(given: Array | tuple[Array, Array]) -> Array:
-    """A probability that rounds to 0 or 1 would make the gradient NaN."""
-    probability = given[0] if isinstance(given, tuple) else given
-    precision = jnp.finfo(probability.dtype)
-    valid = (probability >= 0) & (probability <= 1 + precision.eps)
-    return jnp.where(valid, jnp.clip(probability, precision.tiny**0.5, 1 - precision.eps), jnp.nan)
 
 
 class CurveModel(NamedTuple):
@@ -110,7 +108,7 @@ class CurveModel(NamedTuple):
 
     def pointwise(self, values: Mapping[str, Any], data: Counts | Rows) -> tuple[Array, Array]:
         """Each row's log-likelihood, less its coefficient, and its probability of a response."""
-        tails = log_tails(self.family(values), data.level)
+        tails = self.family(values).log_tails(data.level)
         if "correlation" in self.nuisances:
             return scattered_terms(tails, data, values["correlation"]), jnp.exp(tails[0])
         return log_terms(tails, data), jnp.exp(tails[0])

@@ -13,9 +13,10 @@ from numpyro import handlers
 from numpyro.distributions.transforms import ExpTransform
 
 from bquantal.bayes.student import StudentPrior
+from bquantal.core.axis import to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled, float64
-from bquantal.core.curves import Curve, to_axis
+from bquantal.core.curves import Curve
 from bquantal.core.errors import InputError
 
 _EXTENT_DRAWS = 4000
@@ -158,9 +159,8 @@ class NumPyroPrior(NamedTuple):
 
     def draw(self, random: np.random.Generator, count: int) -> tuple[Floats, Floats]:
         draws = curve_draws(self.sites, random, count, self.frame.log)
-        return self.frame.standardize(draws["location"]), np.log(
-            draws["scale"] / abs(self.frame.scale)
-        )
+        log_scale = np.log(draws["scale"] / abs(self.frame.scale))
+        return self.frame.standardize(draws["location"]), log_scale
 
 
 def as_density(sites: Sites, frame: Curve) -> NumPyroPrior | StudentPrior:

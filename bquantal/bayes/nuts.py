@@ -56,10 +56,8 @@ def run(
     """`model` is a pytree, and a NumPyro model that returns the values to be kept."""
     origin, shape = starts.mean(axis=0), np.eye(starts.shape[1])
     for acceptance, thinning in _ATTEMPTS:
-        seed, relative = (
-            np.int64(random.integers(2**63)),
-            np.linalg.solve(shape, (starts - origin).T).T,
-        )
+        seed = np.int64(random.integers(2**63))
+        relative = np.linalg.solve(shape, (starts - origin).T).T
         points, values, stats = _sample(
             model,
             coordinates,
@@ -77,11 +75,9 @@ def run(
         # What the failed run saw of the posterior sets the axes of the next.
         covariance = np.atleast_2d(np.cov(flat.T))
         ridge = 1e-8 * np.diag(np.diag(covariance)) + 1e-30 * np.eye(len(origin))
-        origin, shape, starts = (
-            flat.mean(axis=0),
-            np.linalg.cholesky(covariance + ridge),
-            points[:, -1],
-        )
+        origin = flat.mean(axis=0)
+        shape = np.linalg.cholesky(covariance + ridge)
+        starts = points[:, -1]
     return Chains(values, stats, trouble)
 
 

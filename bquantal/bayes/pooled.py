@@ -12,8 +12,10 @@ from scipy.special import logit
 
 from bquantal.bayes import numpyro_prior, nuts, sampling
 from bquantal.bayes.coordinates import Mapping
+from bquantal.bayes.draws import with_levels
 from bquantal.bayes.inference_data import Sample
 from bquantal.bayes.model import NUISANCE_PRIORS, CurveModel
+from bquantal.bayes.predictive import predictions
 from bquantal.bayes.priors import DATA_DEFAULT
 from bquantal.bayes.problem import Problem
 from bquantal.bayes.quadrature import Density, settled
@@ -135,12 +137,14 @@ def sample(whole: Problem, request: sampling.Request, random: np.random.Generato
         own = [
             {n: x[:, index] for n, x in each.items() if x.ndim > 1} for each in (posterior, prior)
         ]
-        for name, values in sampling.predictions(curves, own[0], own[1], part, random).items():
-            rows.setdefault(name, np.empty((len(values), len(data)), values.dtype))[
-                :, positions
-            ] = values
-    posterior, prior = (sampling.reported(whole, each, request) for each in (posterior, prior))
-    notes = ["the groups are partially pooled"] + [sampling.BETA_BINOMIAL] * (
-        "correlation" in nuisances
+        for name, values in predictions(curves, own[0], own[1], part, random).items():
+            if name not in rows:
+                rows[name] = np.empty((len(values), len(data)), values.dtype)
+            rows[name][:, positions] = values
+    posterior, prior = (
+        with_levels(whole, each, request.p, request.absolute) for each in (posterior, prior)
     )
+    notes = ["the groups are partially pooled"]
+    if "correlation" in nuisances:
+        notes.append(sampling.BETA_BINOMIAL)
     return Sample(posterior, prior, run.stats, rows, notes, run.trouble)

@@ -17,7 +17,7 @@ from bquantal.core.data import Data
 from bquantal.core.devices import on_device
 from bquantal.core.errors import SamplingWarning
 from bquantal.core.links import LinkLike, as_link
-from bquantal.fitting.assay import require_data, subset
+from bquantal.fitting.assay import require_data, require_one_group, subset
 
 MAX_POINTWISE = 100_000_000
 
@@ -91,11 +91,9 @@ def posterior(
             sample, kept, dims = grouped.sample(data, options, request, random, pool)
         else:
             task = problem.Problem.of(data, options)
-            sample, kept, dims = (
-                sampling.sample(task, request, random),
-                task.assay.kept,
-                {"L_p": ["p"]},
-            )
+            sample = sampling.sample(task, request, random)
+            kept = task.assay.kept
+            dims = {"L_p": ["p"]}
         if robust:
             from bquantal.bayes.robust import DIMS, mixed
 
@@ -170,8 +168,6 @@ def numpyro_model(
     """
     from bquantal.bayes.problem import Problem
 
-    require_data(data)
-    names = data.group_names
-    checks.require(len(names) <= 1, "The number of groups", len(names), "give one at a time")
+    require_one_group(data)
     problem = Problem.of(data, _options(link, log, prior, **options))
     return problem.model._replace(data=problem.assay.data).with_coefficients

@@ -9,10 +9,12 @@ from jax import Array
 
 from bquantal.bayes.priors import DATA_DEFAULT, level_frame
 from bquantal.bayes.quadrature import settled
+from bquantal.core.axis import to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.curves import Curve, host_quantiles, to_axis
+from bquantal.core.curves import Curve
 from bquantal.core.data import Counts
+from bquantal.core.evaluation import host_quantiles
 from bquantal.core.likelihood import log_terms
 from bquantal.core.links import Link
 from bquantal.core.rows import Rows
@@ -40,9 +42,8 @@ def _data_alone(link: Link, rows: Rows, z: Any, locations: Any, scales: Any) -> 
         return log_terms(link.log_tails(z), block).sum(axis=1)
 
     heights = rows.total(fits, jnp.zeros_like(scales))
-    return jax.vmap(lambda z_p: grid.quantiles(z_p, jnp.asarray(_TAILS)))(z), heights[-1] - heights[
-        :-1
-    ]
+    limits = jax.vmap(lambda z_p: grid.quantiles(z_p, jnp.asarray(_TAILS)))(z)
+    return limits, heights[-1] - heights[:-1]
 
 
 def contradicts(data: Counts, frame: Curve, location: Floats, log_scale: Floats) -> bool:

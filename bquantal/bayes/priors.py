@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -17,9 +16,10 @@ from bquantal.bayes.fake_prior import FakePrior
 from bquantal.bayes.quadrature import Density
 from bquantal.bayes.student import StudentPrior
 from bquantal.core import checks
+from bquantal.core.axis import from_axis, to_axis
 from bquantal.core.checks import Floats
-from bquantal.core.compiling import is_traced
-from bquantal.core.curves import Curve, from_axis, to_axis
+from bquantal.core.compiling import array_module
+from bquantal.core.curves import Curve
 from bquantal.core.data import Counts, FakeData
 from bquantal.core.errors import InputError
 from bquantal.core.links import Link
@@ -40,11 +40,10 @@ class Reframed(NamedTuple):
     def _convert(
         self, source: Curve, target: Curve, location: Any, log_scale: Any
     ) -> tuple[Any, Any]:
-        xp: Any = jnp if is_traced(source.scale, target.scale) else np
+        xp = array_module(source.scale, target.scale)
         ratio = source.scale / target.scale
-        return target.standardize(source.location) + ratio * location, log_scale + xp.log(
-            abs(ratio)
-        )
+        origin = target.standardize(source.location)
+        return origin + ratio * location, log_scale + xp.log(abs(ratio))
 
     def log_density(self, location: Array, log_scale: Array) -> Array:
         return self.density.log_density(*self._convert(self.frame, self.own, location, log_scale))
@@ -142,7 +141,7 @@ def guessed_curve(
 
 def level_frame(data: Counts | Rows, log: bool) -> tuple[Any, Any]:
     """The mean tested level, and the mean distance from it, signed as the responses' trend."""
-    xp: Any = jnp if is_traced(data) else np
+    xp = array_module(data)
     weights = data.trials / xp.sum(data.trials)
     position = xp.where(weights > 0, to_axis(data.level, log), 0)
     centre = xp.sum(weights * position)

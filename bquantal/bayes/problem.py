@@ -14,8 +14,9 @@ from bquantal.bayes.priors import DATA_DEFAULT, as_density, implied_guess, level
 from bquantal.bayes.quadrature import Density
 from bquantal.core import checks
 from bquantal.core.asymptotes import ESTIMATE
+from bquantal.core.axis import check_log_levels
 from bquantal.core.checks import Floats
-from bquantal.core.curves import Curve, check_log_levels
+from bquantal.core.curves import Curve
 from bquantal.core.data import Counts, Data, FakeData
 from bquantal.core.errors import BquantalError, InputError
 from bquantal.core.links import Link

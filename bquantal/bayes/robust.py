@@ -7,7 +7,6 @@ bootstrap, and the mixing a likelihood in which each trial is predicted without 
 import inspect
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -15,16 +14,15 @@ import numpyro.distributions as dist
 from jax import Array
 from scipy.special import logsumexp
 
-from bquantal.bayes import nuts
+from bquantal.bayes import draws, nuts
 from bquantal.bayes.coordinates import Standardised
 from bquantal.bayes.inference_data import Sample
 from bquantal.bayes.model import LinkFamily
+from bquantal.bayes.predictive import simulated
 from bquantal.bayes.problem import Problem
 from bquantal.bayes.robust_draws import bootstrap, crossing_draws, interpolated, paired
 from bquantal.bayes.sampling import Request
 from bquantal.core.checks import Floats
-from bquantal.core.compiling import compiled
-from bquantal.core.curves import log_tails
 from bquantal.core.errors import InputError
 from bquantal.fitting.models import Model
 from bquantal.fitting.robust.mixing import log_score
@@ -76,10 +74,10 @@ def mixed(
     fit, family = _point_fit(sample, problem, model, dispersion), problem.model.family
     chains = _sample_mixing(fit, request.settings, random)
     mixing = chains.values["mixing"].ravel()
-    parameters = {name: draws for name, draws in sample.posterior.items() if name != "L_p"}
+    parameters = {name: values for name, values in sample.posterior.items() if name != "L_p"}
     unsigned = {"scale": abs(parameters["scale"])} if isinstance(family, LinkFamily) else {}
     levels = fit.knots.span.level(fit.grid)
-    f = np.nan_to_num(_curves(family, parameters | unsigned, levels))
+    f = np.nan_to_num(draws.curves(family, parameters | unsigned, levels))
     g = paired(fit, f, bootstrap(fit, _STRIDE, len(mixing), random))
     curves = g + mixing[:, None] * (f - g)
 
@@ -91,7 +89,7 @@ def mixed(
         "mixing": mixing,
         "curve": curves[:, ::_STRIDE],
     }
-    prior = {name: draws for name, draws in sample.prior.items() if name != "L_p"}
+    prior = {name: values for name, values in sample.prior.items() if name != "L_p"}
     prior["mixing"] = random.beta(*MIXING_PRIOR, len(mixing))
     stats = sample.stats | {"diverging": sample.stats["diverging"] | chains.stats["diverging"]}
     trouble = ", ".join(filter(None, [sample.trouble, chains.trouble]))
@@ -128,11 +126,6 @@ def _sample_mixing(
     return nuts.run(model, log_odds, starts, settings, random)
 
 
-@compiled
-def _curves(family: Any, draws: dict[str, Array], levels: Array) -> Array:
-    return jax.vmap(lambda values: jnp.exp(log_tails(family(values), levels)[0]))(draws)
-
-
 def _predictions(
     sample: Sample, problem: Problem, fit: RobustFit, curves: Floats, random: np.random.Generator
 ) -> dict[str, np.ndarray]:
@@ -141,7 +134,7 @@ def _predictions(
         return {}
     data = problem.assay.data
     chance = interpolated(fit.grid, curves, fit.knots.span.position(data.level))
-    responses = random.binomial(data.trials.astype(int), chance.clip(0, 1))
+    responses = simulated(data.trials, chance.clip(0, 1), random)
     is_control = fit.log & (data.level == 0)
     name = "posterior_predictive"
     return {name: np.where(is_control, sample.rows[name], responses)}

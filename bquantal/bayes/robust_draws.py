@@ -7,6 +7,7 @@ from scipy.interpolate import CubicSpline
 from scipy.special import expit
 
 from bquantal.core.checks import Floats
+from bquantal.fitting.crossings import passes
 from bquantal.fitting.robust.mrr1 import RobustFit
 
 # Each refit may serve several draws. The error this adds is a few hundredths of a deviation.
@@ -59,9 +60,9 @@ def interpolated(grid: Floats, curves: Floats, position: Floats) -> Floats:
 
 def crossing_draws(grid: Floats, curves: Floats, p: float) -> Floats:
     """For each curve, the lowest and the highest crossing of p (NaN if none), and their number."""
-    passes = np.diff(curves > p, axis=1)
-    count, draw = passes.sum(axis=1), np.arange(len(curves))
-    cell = np.array([passes.argmax(axis=1), passes.shape[1] - 1 - passes[:, ::-1].argmax(axis=1)])
+    cells = passes(curves, p)
+    count, draw = cells.sum(axis=1), np.arange(len(curves))
+    cell = np.array([cells.argmax(axis=1), cells.shape[1] - 1 - cells[:, ::-1].argmax(axis=1)])
     before, after = curves[draw, cell], curves[draw, cell + 1]
     share = (p - before) / np.where(count > 0, after - before, np.nan)
     return np.vstack([grid[cell] + share * np.diff(grid)[cell], count])

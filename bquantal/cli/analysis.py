@@ -77,8 +77,8 @@ def fit(
         }
     if firth and (robust or bayes):
         raise click.UsageError("--firth cannot be combined with --robust or --bayes.")
-    if robust and ({"floor", "ceiling"} & set(model) or side != "both"):
-        raise click.UsageError("--robust takes no --floor, --ceiling or --side.")
+    if robust and {"floor", "ceiling"} & set(model):
+        raise click.UsageError("--robust takes no --floor or --ceiling.")
     lines = []
     if not bayes:
         try:
@@ -95,8 +95,8 @@ def fit(
                 "The answer below is Bayesian, and depends on a weak default prior.",
             ]
         else:
-            asked = {} if robust else {"side": side, "absolute": absolute}
-            table = result.quantile(p, confidence, **asked)
+            asked = {} if robust else {"absolute": absolute}
+            table = result.quantile(p, confidence, side=side, **asked)
             unreached = [
                 f"The curve does not reach p = {each:g} within the tested levels."
                 for each in table.attrs.get("unreached", [])

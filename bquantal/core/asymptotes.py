@@ -38,9 +38,8 @@ class BoundedLink(NamedTuple):
             probability = base + (ceiling - floor) * jnp.exp(log_tail)
             return jnp.log(jnp.maximum(probability, jnp.finfo(probability.dtype).tiny ** 0.25))
 
-        return lifted(tails[0], self.floor), lifted(
-            tails[1], None if self.ceiling is None else 1 - ceiling
-        )
+        lapses = None if self.ceiling is None else 1 - ceiling
+        return lifted(tails[0], self.floor), lifted(tails[1], lapses)
 
     def cdf(self, z: ArrayLike) -> Array:
         floor, ceiling = self.ends
@@ -54,6 +53,8 @@ class BoundedLink(NamedTuple):
 
 def checked_asymptotes(floor: Any, ceiling: Any, may_estimate: bool = True) -> tuple[Any, Any]:
     """Each as None (0 or 1), a float, or ESTIMATE."""
+    if floor is None and ceiling is None:
+        return None, None
 
     def checked(name: str, value: Any, plain: float) -> Any:
         if may_estimate and (value is True or isinstance(value, str)):

@@ -20,7 +20,7 @@ def show(value: Any) -> str:
 
 def number(name: str, value: Any, infinite: bool = False) -> Any:
     """A Python float, or a tracer as it is."""
-    if is_traced(value):
+    if not isinstance(value, float) and is_traced(value):
         return value
     try:
         result = float(value)
@@ -32,7 +32,7 @@ def number(name: str, value: Any, infinite: bool = False) -> Any:
 
 
 def require(holds: Any, name: str, value: Any, rule: str) -> None:
-    if not is_traced(holds) and not holds:
+    if holds is not True and not is_traced(holds) and not holds:
         raise InputError(f"{name} is {show(value)}; {rule}.")
 
 
@@ -69,9 +69,9 @@ def limits(name: str, pair: Any) -> tuple[Any, Any]:
     return lower, upper
 
 
-def one_of(name: str, value: Any, options: Iterable[str]) -> str:
-    options = list(options)
-    require(value in options, name, value, f"use one of {', '.join(map(repr, options))}")
+def one_of(name: str, value: Any, options: Iterable[Any]) -> str:
+    if value not in (options := list(options)):
+        raise InputError(f"{name} is {show(value)}; use one of {', '.join(map(repr, options))}.")
     return str(value)
 
 
@@ -100,6 +100,8 @@ def require_rows(holds: NDArray[np.bool_], name: str, values: Floats, rule: str)
 
 
 def probabilities(name: str, values: Any) -> Floats:
+    if isinstance(values, float):
+        return np.array([probability(name, values)])
     array = column(name, values)
     require(array.size > 0, name, values, "give at least one value")
     require_rows((array > 0) & (array < 1), name, array, "it must lie strictly between 0 and 1")

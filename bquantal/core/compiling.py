@@ -113,3 +113,8 @@ def _to_host(array: Array) -> Any:
 
 def is_traced(*values: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def array_module(*values: Any) -> Any:
+    """`jax.numpy` under a trace. Otherwise NumPy, which keeps float64 and compiles nothing."""
+    return jnp if is_traced(*values) else np

@@ -1,15 +1,41 @@
 """The binomial log-likelihood that every fit, design and posterior uses."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.special import gammaln
+from scipy import special
 
-from bquantal.core.curves import CurveLike, log_tails
 from bquantal.core.data import Counts
 from bquantal.core.links import Link, Pair
 from bquantal.core.rows import Rows
+
+
+class Tallies(Protocol):
+    """Responses out of trials: `Data`, `Rows` or anything like them."""
+
+    @property
+    def responses(self) -> Any: ...
+    @property
+    def trials(self) -> Any: ...
+
+
+class HasLogTails(Protocol):
+    def log_tails(self, level: Any) -> Pair: ...
+
+
+CurveLike: TypeAlias = HasLogTails | Callable[[Array], Array]
+
+
+def log_tails(curve: CurveLike, level: Any) -> Pair:
+    """The log probabilities of a response and of none, for a `Curve` or a plain JAX function."""
+    if hasattr(curve, "log_tails"):
+        return curve.log_tails(level)
+    probability = curve(level)
+    return jnp.log(probability), jnp.log1p(-probability)
 
 
 def log_likelihood(curve: CurveLike, data: Counts, *, pointwise: bool = False) -> Array:
@@ -22,17 +48,21 @@ def log_likelihood(curve: CurveLike, data: Counts, *, pointwise: bool = False) -
     return terms if pointwise else terms.sum(axis=-1)
 
 
-def log_terms(tails: tuple[Any, Any], data: Counts | Rows, xp: Any = jnp) -> Any:
+def log_terms(tails: Any, data: Tallies, xp: Any = jnp) -> Any:
     """Each row's log-likelihood, less its coefficient. An outcome not seen counts for nothing."""
     misses = data.trials - data.responses
-    return data.responses * xp.where(data.responses > 0, tails[0], 0) + misses * xp.where(
-        misses > 0, tails[1], 0
-    )
+    of_responses = data.responses * xp.where(data.responses > 0, tails[0], 0)
+    return of_responses + misses * xp.where(misses > 0, tails[1], 0)
 
 
 def log_coefficients(data: Counts | Rows, log_gamma: Any = gammaln) -> Any:
     misses = data.trials - data.responses
     return log_gamma(data.trials + 1) - log_gamma(data.responses + 1) - log_gamma(misses + 1)
+
+
+def host_log_likelihoods(tails: Any, data: Counts) -> Any:
+    """Each row's whole log-likelihood, in NumPy."""
+    return log_terms(tails, data, np) + log_coefficients(data, special.gammaln)
 
 
 def scattered_terms(tails: Pair, data: Counts | Rows, correlation: Array) -> Array:

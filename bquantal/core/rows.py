@@ -18,6 +18,13 @@ _SMALLEST_CAPACITY = 352
 _SMALL_BLOCK, _LARGE_BLOCK = 32, 704
 
 
+def _aligned_zeros(count: int) -> np.ndarray:
+    """XLA reads an array in place if it starts on a cache line. Padding then costs no memory."""
+    zeros = np.zeros(count + 8)
+    start = -zeros.ctypes.data % 64 // 8 if count > _SMALLEST_CAPACITY * 3 else 0
+    return zeros[start : start + count]
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Rows:
@@ -35,7 +42,7 @@ class Rows:
         count, capacity = len(level), _SMALLEST_CAPACITY
         while capacity < count:
             capacity *= 4
-        padded = np.zeros((3, capacity))
+        padded = _aligned_zeros(3 * capacity).reshape(3, capacity)
         padded[0, :count], padded[1, :count], padded[2, :count] = level, responses, trials
         block = _SMALL_BLOCK if capacity == _SMALLEST_CAPACITY else _LARGE_BLOCK
         return cls(padded[0], padded[1], padded[2], np.int32(count), block)

@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 import equinox as eqx
 
 from bquantal.core import checks
-from bquantal.core.curves import checked_location, from_axis, to_axis
+from bquantal.core.axis import from_axis, to_axis
+from bquantal.core.curves import checked_location
 from bquantal.core.links import Link, as_link
 from bquantal.designs.base import Design
 

@@ -9,7 +9,8 @@ from jax import Array
 from bquantal.bayes.priors import DATA_DEFAULT, DESIGN_DEFAULT, as_density, level_frame
 from bquantal.bayes.quadrature import Grid, settled
 from bquantal.core import checks
-from bquantal.core.curves import Curve, from_axis, to_axis
+from bquantal.core.axis import from_axis, to_axis
+from bquantal.core.curves import Curve
 from bquantal.core.errors import InputError
 from bquantal.core.links import Link, as_link
 from bquantal.core.rows import Rows

@@ -8,7 +8,7 @@ import numpy as np
 
 from bquantal.core import checks
 from bquantal.core.asymptotes import ESTIMATE, checked_asymptotes
-from bquantal.core.curves import check_log_levels, to_axis
+from bquantal.core.axis import check_log_levels, to_axis
 from bquantal.core.data import Data
 from bquantal.core.errors import InputError
 
@@ -75,6 +75,12 @@ def require_data(data: Any) -> None:
         raise InputError(
             f"data is a {type(data).__name__}; build it with bq.Data(...) or bq.read(...)."
         )
+
+
+def require_one_group(data: Any) -> None:
+    require_data(data)
+    count, rule = len(data.group_names), "groups are never pooled unasked, so give one at a time"
+    checks.require(count <= 1, "The number of groups", count, rule)
 
 
 def subset(data: Data, rows: Any) -> Data:

@@ -33,8 +33,9 @@ def _profile(link: Link, rows: Rows, firth: bool, p: Any, found: LineFit, cutoff
     def one(rows: Rows, found: LineFit, cutoff: Array) -> Array:
         line, z_p = Line(link, rows, found.centre, found.spread, firth), link.quantile(p)
         # A group without an estimate would keep the whole chunk searching.
-        wanted = found._replace(peak=jnp.where(found.found, found.peak, -jnp.inf))
-        return jnp.stack([found.position(z_p), *profile_limits(line, wanted, z_p, cutoff)])
+        wanted = found._replace(converged=found.found)
+        limits = profile_limits(line, wanted, z_p, cutoff, has_maximum=True)
+        return jnp.stack([found.position(z_p), *limits])
 
     return jax.vmap(one, (_BY_GROUP, 0, 0))(rows, found, cutoff)
 

@@ -9,6 +9,8 @@ import numpy as np
 from jax import Array
 
 from bquantal.core.asymptotes import ESTIMATE, BoundedLink
+from bquantal.core.axis import LOG_ZERO
+from bquantal.core.compiling import array_module
 from bquantal.core.links import Link
 from bquantal.core.newton import MAX_ITERATIONS, Quadratic, best_climb, quadratic
 from bquantal.core.rows import Rows
@@ -17,8 +19,6 @@ from bquantal.fitting.overlap import Overlap
 
 _START_PLACES = np.linspace(-0.9, 0.9, 5)
 _START_SLOPES = np.array([2.0, 8.0, -2.0, -8.0])
-# Levels below this are controls, at minus infinity on a log axis.
-_CONTROL = -1e14
 
 
 @jax.tree_util.register_dataclass
@@ -50,8 +50,12 @@ class BoundedLine(Line):
     def has_one_maximum(self) -> bool:
         return False
 
+    @property
+    def runs_from_0_to_1(self) -> bool:
+        return False
+
     def bounded(self, theta: Any) -> BoundedLink:
-        xp: Any = np if isinstance(theta, np.ndarray) else jnp
+        xp = array_module(theta)
         shares = dict(zip(self.free, xp.sin(theta[2:]) ** 2, strict=True))
         fixed = BoundedLink(self.link, self.floor, self.ceiling)
         low, high = fixed.ends
@@ -85,7 +89,7 @@ class BoundedLine(Line):
 
 def fit_bounded_line(link: Link, rows: Rows, floor: Any, ceiling: Any) -> LineFit:
     """The best of many starts: with an asymptote, the likelihood often has several maxima."""
-    dosed = rows.level > _CONTROL
+    dosed = rows.level != LOG_ZERO
     overlap = Overlap.of(
         Rows(rows.level, dosed * rows.responses, dosed * rows.trials, rows.count, rows.block)
     )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import chdtrc, chdtri, fdtri, xlogy
 
+from bquantal.core import checks
 from bquantal.core.checks import Floats
 from bquantal.core.data import Counts
 from bquantal.core.likelihood import log_terms
@@ -21,6 +22,11 @@ class Dispersion(NamedTuple):
 
     factor: Any = 1.0
     df: Any = 0
+
+    @classmethod
+    def stated(cls, factor: float | None) -> "Dispersion | None":
+        """What a user's `dispersion=` fixes. None leaves it to Pearson's test."""
+        return None if factor is None else cls(checks.positive("dispersion", factor))
 
     def cutoff(self, confidence: float) -> Any:
         """The largest likelihood-ratio statistic that an interval admits."""
@@ -50,7 +56,7 @@ class PearsonTest(NamedTuple):
 def deviance(data: Counts, log_tails: Floats) -> float:
     observed = _observed(data)
     saturated = xlogy(observed, observed / data.trials).sum(axis=0)
-    return 2 * float(np.sum(saturated - log_terms((log_tails[0], log_tails[1]), data, np)))
+    return 2 * float(np.sum(saturated - log_terms(log_tails, data, np)))
 
 
 def pearson(data: Counts, log_tails: Floats) -> float:
@@ -111,10 +117,8 @@ def _pools(
     pool_end = total.searchsorted(total - rarer + (1 - 1e-9)) + 1
     # A pool starts at each tail's outermost row, and where the last ends. Doubling follows
     # those links in a few steps.
-    starts, jump = (
-        np.ones(rows + 1, bool),
-        np.append(np.where(pool_end < tail_end, pool_end, rows), rows),
-    )
+    starts = np.ones(rows + 1, bool)
+    jump = np.append(np.where(pool_end < tail_end, pool_end, rows), rows)
     starts[1:rows] = tail[1:] != tail[:-1]
     while jump.min() < rows:
         starts[jump[starts]] = True

@@ -4,24 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from bquantal.core.curves import from_axis
+from bquantal.core.axis import from_axis
+from bquantal.core.compiling import compiled
 from bquantal.core.data import Data
 from bquantal.core.errors import InputError
-from bquantal.fitting.bounded_line import BoundedLine
 from bquantal.fitting.dispersion import Dispersion
 from bquantal.fitting.line import Line, LineFit
-from bquantal.fitting.result import profile
+from bquantal.fitting.profile import Limits, profile_limits
 
 
-def require_two_levels(data: Data, log: bool = False) -> None:
+def level_range(data: Data, log: bool = False) -> tuple[float, float]:
+    """The lowest and highest level, controls aside. They must differ."""
     level = data.level[data.level > 0] if log else data.level
     if not len(level):
         raise InputError(f"The data have no trials to fit{' above level 0' if log else ''}.")
-    if level.min() == level.max():
+    lowest, highest = level.min(), level.max()
+    if lowest == highest:
         raise InputError(
             f"Every row, from row 1 to row {len(level)}, has the single level "
             f"{level[0]:.12g}. A curve needs at least two distinct levels."
         )
+    return lowest, highest
+
+
+@compiled
+def _median_limits(line: Line, found: LineFit, cutoff: Any) -> Limits:
+    return profile_limits(line, found, line.link.quantile(0.5), cutoff)
 
 
 def no_maximum(data: Data, line: Line, found: LineFit, log: bool) -> str:
@@ -41,7 +49,7 @@ def no_maximum(data: Data, line: Line, found: LineFit, log: bool) -> str:
             "The fitted slope is zero: the share responding has no trend with level, so no L_p "
             "exists. Test a wider range of levels."
         )
-    if isinstance(line, BoundedLine):
+    if not line.runs_from_0_to_1:
         return (
             "No maximum-likelihood estimate exists: the best curve between the floor and the "
             "ceiling is a step, or is flat. Test more levels where the share changes, or use "
@@ -58,7 +66,7 @@ def no_maximum(data: Data, line: Line, found: LineFit, log: bool) -> str:
         if start == end
         else f"the outcome changes in the gap from {shown(start)} to {shown(end)}"
     )
-    lower, upper, _ = profile(line, found, 0.5, Dispersion().cutoff(0.95))[1:]
+    lower, upper, _ = _median_limits(line, found, Dispersion().cutoff(0.95))
     limits = ""
     if np.isfinite(lower) or np.isfinite(upper):
         digits = 5 + int(np.log10(np.maximum(1, abs(found.centre) / found.spread / 100)))

@@ -1,6 +1,6 @@
 """`bq.fit`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bquantal.core import checks
 from bquantal.core.data import Data
@@ -9,16 +9,18 @@ from bquantal.core.links import LinkLike, as_link
 from bquantal.fitting.assay import Assay, require_data
 from bquantal.fitting.dispersion import Dispersion
 from bquantal.fitting.grouped import GroupedFit, Method
-from bquantal.fitting.models import ModelLike, fit_model
 from bquantal.fitting.result import METHODS
 from bquantal.fitting.single import fit_assay
+
+if TYPE_CHECKING:
+    from bquantal.fitting.models import ModelLike
 
 
 def fit(
     data: Data,
     link: LinkLike = "logit",
     *,
-    model: ModelLike | None = None,
+    model: "ModelLike | None" = None,
     log: bool = False,
     method: str = "mle",
     dispersion: float | None = None,
@@ -51,9 +53,11 @@ def fit(
         model is None or plain, "model", model, "it takes no link, method, floor or ceiling"
     )
     link, firth = as_link(link), checks.one_of("method", method, METHODS) == "firth"
-    fixed = None if dispersion is None else Dispersion(checks.positive("dispersion", dispersion))
+    fixed = Dispersion.stated(dispersion)
     with on_device(device):
         if model is not None:
+            from bquantal.fitting.models import fit_model
+
             return fit_model(data, model, log=log, dispersion=dispersion)
         if len(data.group_names) > 1:
             return GroupedFit(data, Method(link, bool(log), firth, fixed, floor, ceiling))

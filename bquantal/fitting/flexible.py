@@ -11,15 +11,15 @@ import pandas as pd
 from jax import Array
 
 from bquantal.core import checks
+from bquantal.core.axis import checked_levels, to_axis
 from bquantal.core.checks import Floats
-from bquantal.core.curves import check_log_levels, to_axis
 from bquantal.core.data import Data
 from bquantal.fitting import dispersion as scatter
+from bquantal.fitting import table as tables
 from bquantal.fitting.crossings import Crossing, crossings, first_zero
 from bquantal.fitting.goodness import Goodness
 from bquantal.fitting.knots import Knots
 from bquantal.fitting.pointwise import Mixture
-from bquantal.fitting.table import Summarised, format_table, quantile_table
 
 _GRID = 257
 # In tested ranges. Squares of positions stay finite within it.
@@ -37,7 +37,7 @@ class TabulatedCurve(eqx.Module):
         return jnp.interp(to_axis(jnp.asarray(level), self.log), self.axis, self.probability)
 
 
-class FlexibleFit(Goodness, Summarised):
+class FlexibleFit(Goodness, tables.Summarised):
     """A fitted curve that need not be monotone.
 
     Attributes:
@@ -46,15 +46,11 @@ class FlexibleFit(Goodness, Summarised):
     """
 
     method: str
-    _interval = "interval from the band"
+    _interval = "pointwise"
 
     def __init__(self, data: Data, knots: Knots, dispersion: float | None) -> None:
         self.data, self.knots, self.log = data, knots, knots.span.log
-        self._fixed_dispersion = (
-            None
-            if dispersion is None
-            else scatter.Dispersion(checks.positive("dispersion", dispersion))
-        )
+        self._fixed_dispersion = scatter.Dispersion.stated(dispersion)
 
     @abstractmethod
     def mixture(self, position: Floats) -> Mixture:
@@ -78,31 +74,35 @@ class FlexibleFit(Goodness, Summarised):
         columns = {"estimate": mixture.probability, "lower": lower, "upper": upper}
         return pd.DataFrame({"level": np.ravel(levels).astype(float), **columns})
 
-    def quantile(self, p: Any = 0.5, confidence: float = 0.95) -> pd.DataFrame:
+    def quantile(
+        self, p: Any = 0.5, confidence: float = 0.95, *, side: str = "both"
+    ) -> pd.DataFrame:
         """One row for each time the curve crosses each p, and none for a p that it never reaches.
 
         The columns are p, estimate, lower, upper, direction ("rising" or "falling") and note.
         An open side is infinite. `attrs["unreached"]` lists each p that has no row.
+        `side` is "lower" or "upper" for a one-sided bound.
         """
-        targets, cutoff = checks.probabilities("p", p), self._cutoff(confidence)
+        targets = checks.probabilities("p", p)
+        cutoff = self._cutoff(tables.two_sided_confidence(confidence, side))
         rows, directions, notes, unreached = [], [], [], []
         for target in targets.tolist():
             found = crossings(self._probability, *self._scan, target)
             if not found:
                 unreached.append(target)
             for crossing in found:
-                lower, upper = (self._limit(crossing, side, target, cutoff) for side in (-1, 1))
+                lower, upper = (self._limit(crossing, sign, target, cutoff) for sign in (-1, 1))
                 rows.append([target, crossing.position, lower, upper])
                 directions.append("rising" if crossing.rising else "falling")
                 shared = sum(lower < each.position < upper for each in found) > 1
                 notes.append(self._note(crossing.position, upper - lower, shared))
         p, *positions = np.reshape(rows, (-1, 4)).T
         estimate, lower, upper = self.knots.span.level(np.array(positions))
-        method = f"{self.method}, {100 * confidence:g}% {self._interval}"
-        table = quantile_table(p, estimate, lower, upper, notes, method)
+        method = f"{self.method}, {tables.interval_label(confidence, self._interval, side)}"
+        table = tables.quantile_table(p, estimate, lower, upper, notes, method)
         table.insert(4, "direction", pd.Series(directions, dtype=table["note"].dtype))
         table.attrs["unreached"] = unreached
-        return table
+        return tables.keep_side(table, side, tables.level_ends(self.log))
 
     def _note(self, position: float, width: float, shared: bool) -> str:
         notes = {
@@ -110,7 +110,7 @@ class FlexibleFit(Goodness, Summarised):
             "the curve is undefined where it crosses": np.isnan(position),
             "the data leave a side open": np.isinf(width),
             "not distinct from the next crossing": shared,
-            "widened for extra scatter": self._dispersion.df,
+            tables.WIDENED: self._dispersion.df,
         }
         return "; ".join(note for note, applies in notes.items() if applies)
 
@@ -130,7 +130,7 @@ class FlexibleFit(Goodness, Summarised):
             return side * np.inf
         at = clear[0 if side > 0 else -1]
         inside = side * max(side * start, side * self.grid[at - side])
-        return first_zero(lambda position: clearance(self.mixture(position)), inside, self.grid[at])
+        return float(first_zero(lambda x: clearance(self.mixture(x)), inside, self.grid[at]))
 
     @cached_property
     def grid(self) -> Floats:
@@ -150,10 +150,9 @@ class FlexibleFit(Goodness, Summarised):
         return self.mixture(position).probability
 
     def _positions(self, levels: Any) -> Floats:
-        levels = checks.column("level", np.ravel(levels))
-        if self.log:
-            check_log_levels(levels)
-        return self.knots.span.position(levels).clip(-_FARTHEST, _FARTHEST)
+        return self.knots.span.position(checked_levels(levels, self.log)).clip(
+            -_FARTHEST, _FARTHEST
+        )
 
     @cached_property
     def curve(self) -> Any:
@@ -188,8 +187,8 @@ class FlexibleFit(Goodness, Summarised):
             )
         table = self.quantile(0.5)
         none = "No L50 within the tested levels: the curve never crosses 0.5 there."
-        return [*lines, none if table.empty else f"95% {self._interval}:"], table
+        return [*lines, none if table.empty else f"95% {self._interval} interval:"], table
 
     def __repr__(self) -> str:
         lines, table = self._summary()
-        return "\n".join(lines if table.empty else [*lines, format_table(table)])
+        return "\n".join(lines if table.empty else [*lines, tables.format_table(table)])

@@ -4,11 +4,10 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 
 import numpy as np
-from scipy.special import gammaln
 
 from bquantal.core.checks import Floats
 from bquantal.core.data import Data
-from bquantal.core.likelihood import log_coefficients, log_terms
+from bquantal.core.likelihood import host_log_likelihoods
 from bquantal.fitting import dispersion as scatter
 
 
@@ -29,8 +28,7 @@ class Goodness(ABC):
     @cached_property
     def loglik(self) -> float:
         """The log-likelihood, with binomial coefficients and without any penalty."""
-        terms = log_terms((self._log_tails[0], self._log_tails[1]), self.data, np)
-        return float(np.sum(terms + log_coefficients(self.data, gammaln)))
+        return float(host_log_likelihoods(self._log_tails, self.data).sum())
 
     @property
     def deviance(self) -> float:

@@ -5,22 +5,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln
 
 from bquantal.core import checks
 from bquantal.core.asymptotes import checked_asymptotes
+from bquantal.core.axis import check_log_levels, checked_levels, from_axis, to_axis
 from bquantal.core.checks import Floats
-from bquantal.core.curves import check_log_levels, from_axis, host_log_tails, to_axis
 from bquantal.core.data import Data
 from bquantal.core.errors import BquantalError, InputError
-from bquantal.core.likelihood import log_coefficients, log_terms
+from bquantal.core.evaluation import host_chances, host_log_tails
+from bquantal.core.likelihood import host_log_likelihoods
 from bquantal.core.links import Link
 from bquantal.fitting import batch, parallel
 from bquantal.fitting.assay import Assay, group_rows, subset
 from bquantal.fitting.dispersion import Dispersion, pearson_tests
-from bquantal.fitting.result import METHODS, WIDENED, Fit
+from bquantal.fitting.result import METHODS, Fit
 from bquantal.fitting.single import fit_assay
 from bquantal.fitting.table import (
+    WIDENED,
     Summarised,
     caveats,
     interval_label,
@@ -85,13 +86,11 @@ class GroupedFit(Summarised):
             tails = host_log_tails(link, np.nan_to_num((position - location[group]) / scale[group]))
         scatter = fixed or pearson_tests(data, tails, 2, group).dispersion
         self._dispersion = Dispersion(*(np.broadcast_to(x, count) for x in scatter))
-        terms = log_terms((tails[0], tails[1]), data, np) + log_coefficients(data, gammaln)
+        terms = host_log_likelihoods(tails, data)
         values = from_axis(location, log), scale, 0, 1, np.bincount(group, terms), scatter.factor
         self._values[self._batched] = np.where(fitted, np.broadcast_arrays(*values), np.nan).T
         overlap = found.overlap
-        self._tested = from_axis(
-            np.array([np.minimum(*overlap[::2]), np.maximum(*overlap[1::2])]), log
-        )
+        self._tested = from_axis(np.array(overlap.tested), log)
         causes = {
             "": fitted,
             "no fit: a single level": self._tested[0] == self._tested[1],
@@ -158,13 +157,9 @@ class GroupedFit(Summarised):
     def predict(self, levels: Any) -> Floats:
         """Probabilities, (group, level). A group without a fit has NaN."""
         location, scale, floor, ceiling = self._values.T[:4, :, None]
-        levels = np.atleast_1d(checks.column("level", levels))
-        if self.log:
-            check_log_levels(levels)
-        z = (to_axis(levels, self.log) - to_axis(location, self.log)) / scale
-        return floor + (ceiling - floor) * np.exp(host_log_tails(self.link, z.ravel())[0]).reshape(
-            z.shape
-        )
+        position = to_axis(checked_levels(levels, self.log), self.log)
+        z = (position - to_axis(location, self.log)) / scale
+        return host_chances(self.link, z, floor, ceiling)
 
     def quantile(
         self,
@@ -200,10 +195,8 @@ class GroupedFit(Summarised):
         self, p: float, confidence: float, fitted: np.ndarray
     ) -> tuple[Floats, np.ndarray]:
         positions = self._batch.profile(p, self._dispersion.cutoff(confidence))
-        levels, is_open = (
-            from_axis(positions, self.log),
-            np.isinf(positions[:, 2] - positions[:, 1]),
-        )
+        levels = from_axis(positions, self.log)
+        is_open = np.isinf(positions[:, 2] - positions[:, 1])
         outside = (levels[:, 0] < self._tested[0]) | (levels[:, 0] > self._tested[1])
         widened, notes = self._dispersion.df > 0, np.full(len(levels), "", object)
         for i in np.flatnonzero(fitted & (outside | is_open | widened)):

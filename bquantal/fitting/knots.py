@@ -4,25 +4,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bquantal.core import checks
+from bquantal.core.axis import check_log_levels, from_axis, to_axis
 from bquantal.core.checks import Floats
-from bquantal.core.curves import check_log_levels, from_axis, to_axis
 from bquantal.core.data import Data
-from bquantal.fitting.assay import require_data, subset
-from bquantal.fitting.failures import require_two_levels
+from bquantal.fitting.assay import require_one_group, subset
+from bquantal.fitting.failures import level_range
 
 
 def curve_rows(data: Data, log: bool) -> Data:
     """The checked rows of one group. A curve of any shape in ln(level) has no use for controls."""
-    require_data(data)
-    groups, rule = len(data.group_names), "groups are never pooled, so fit one at a time"
-    checks.require(groups <= 1, "The number of groups", groups, rule)
+    require_one_group(data)
     kept = data.trials > 0
     if log:
         check_log_levels(data.level)
         kept &= data.level > 0
     used = data if kept.all() else subset(data, kept)
-    require_two_levels(used)
+    level_range(used)
     return used
 
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import xlogy
 
 from bquantal.core.asymptotes import BoundedLink
 from bquantal.core.likelihood import log_terms
@@ -49,6 +48,10 @@ class Line:
     @property
     def has_one_maximum(self) -> bool:
         return self.link.log_concave
+
+    @property
+    def runs_from_0_to_1(self) -> bool:
+        return True
 
     def allowing(self, theta: Array, p: Array) -> Array:
         """A theta near this one whose curve can take the probability p."""
@@ -112,7 +115,7 @@ def _symmetric(total: Array, first: Array, second: Array) -> Array:
 
 
 class LineFit(NamedTuple):
-    """`theta` is an estimate only where `found`. `peak` is the objective's supremum."""
+    """`theta` is an estimate only where `found`. `peak` is the objective there."""
 
     theta: Array
     peak: Array
@@ -140,8 +143,6 @@ def fit_line(link: Link, rows: Rows, firth: bool = False) -> LineFit:
     possible = overlap.both_outcomes & (highest > lowest) if firth else overlap.exists
     search = _global_search(line, jnp.where(possible, MAX_ITERATIONS, 0))
     peak = search.local.extrapolate(search.x - search.at)
-    if not firth:
-        peak = jnp.where(possible, peak, _separated_peak(rows, centre))
     return LineFit(
         search.x, peak, -search.local.hessian, centre, line.spread, overlap, search.converged
     )
@@ -158,19 +159,3 @@ def _global_search(line: Line, iterations: Array) -> Search:
             search = best_climb(on_sample.expand, starts, max_iterations=iterations)
             starts = jnp.where(search.converged, search.x, flat)
     return best_climb(line.expand, starts, max_iterations=iterations)
-
-
-def counts_at(rows: Rows, level: Array) -> list[Array]:
-    """The responses and the trials at one level."""
-
-    def in_block(block: Rows) -> list[Array]:
-        return [jnp.sum((block.level == level) * n) for n in (block.responses, block.trials)]
-
-    return rows.total(in_block, [jnp.zeros(())] * 2)
-
-
-def _separated_peak(rows: Rows, step: Array) -> Array:
-    """The log-likelihood of a step, which only the rows at the step itself can lower."""
-    responses, trials = counts_at(rows, step)
-    misses = trials - responses
-    return xlogy(responses, responses) + xlogy(misses, misses) - xlogy(trials, trials)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from bquantal.core.compiling import array_module
 from bquantal.core.rows import Rows
 
 
@@ -42,9 +43,10 @@ class Overlap(NamedTuple):
     @property
     def edges(self) -> tuple[Array, Array]:
         """The ends of the overlap; in reverse order, the ends of the gap."""
+        xp = array_module(self)
         return (
-            jnp.maximum(self.lowest_response, self.lowest_miss),
-            jnp.minimum(self.highest_response, self.highest_miss),
+            xp.maximum(self.lowest_response, self.lowest_miss),
+            xp.minimum(self.highest_response, self.highest_miss),
         )
 
     @property
@@ -56,7 +58,8 @@ class Overlap(NamedTuple):
 
     @property
     def tested(self) -> tuple[Array, Array]:
+        xp = array_module(self)
         return (
-            jnp.minimum(self.lowest_response, self.lowest_miss),
-            jnp.maximum(self.highest_response, self.highest_miss),
+            xp.minimum(self.lowest_response, self.lowest_miss),
+            xp.maximum(self.highest_response, self.highest_miss),
         )

@@ -8,14 +8,15 @@ import pandas as pd
 from jax import Array
 from scipy.special import chdtrc, fdtrc
 
+from bquantal.core.axis import from_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.curves import from_axis
 from bquantal.core.newton import Quadratic, climb
 from bquantal.fitting.dispersion import SIGNIFICANCE, Dispersion, PearsonTest
 from bquantal.fitting.line import Line
 from bquantal.fitting.profile import eliminated
-from bquantal.fitting.result import WIDENED, Fit
+from bquantal.fitting.result import Fit
+from bquantal.fitting.table import WIDENED
 from bquantal.fitting.wald import fieller_limits
 
 
@@ -54,11 +55,9 @@ class CommonSlope:
             for fit, (_, local) in zip(fits, self._solutions, strict=True)
         )
         self._dispersion = fixed or _pooled_dispersion(fits)
-        statistic, df, (factor, scatter_df) = (
-            max(2 * float(lost), 0),
-            len(fits) - 1,
-            self._dispersion,
-        )
+        statistic = max(2 * float(lost), 0)
+        df = len(fits) - 1
+        factor, scatter_df = self._dispersion
         p_value = (
             fdtrc(df, scatter_df, statistic / (df * factor))
             if scatter_df

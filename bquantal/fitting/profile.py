@@ -16,9 +16,11 @@ from jax import Array
 from jax.scipy.special import xlogy
 
 from bquantal.core.newton import Slopes, best_climb, climb, climb_line
-from bquantal.fitting.line import Line, LineFit, counts_at
+from bquantal.core.rows import Rows
+from bquantal.fitting.line import Line, LineFit
 from bquantal.fitting.starts import SAMPLE_ROWS
 
+_SIDES = np.array([-1.0, 1.0])
 _MAX_ITERATIONS = 60
 _NUDGE = -0.01
 # As a share of the interval's half-width.
@@ -46,12 +48,18 @@ class Limits(NamedTuple):
 
 
 def profile_limits(
-    line: Line, fit: LineFit, z_p: Array | Callable[[Array], Array], cutoff: Array
+    line: Line,
+    fit: LineFit,
+    z_p: Array | Callable[[Array], Array],
+    cutoff: Array,
+    *,
+    has_maximum: bool = False,
 ) -> Limits:
     """The values of L_p whose likelihood-ratio statistic is within `cutoff`.
 
     Data without overlap have limits too. Data of one outcome or one level have none. `z_p` may be a
-    function of theta, through the parameters after the slope.
+    function of theta, through the parameters after the slope. `has_maximum` promises that the
+    fit found one, which spares compiling the case of no overlap.
     """
     extras = fit.theta[2:]
 
@@ -60,12 +68,21 @@ def profile_limits(
         return theta.at[0].set(z_p(theta) if callable(z_p) else z_p)
 
     pivot, no_shift = pivot_at(0 * extras), jnp.zeros_like(extras)
-    threshold = fit.peak - 0.5 * cutoff
-    overlap = fit.overlap
-    separated = overlap.both_outcomes & ~overlap.exists & ~fit.converged
-    step_direction = jnp.where(overlap.highest_response > overlap.lowest_miss, 1.0, -1.0)
-    toward = jnp.where(separated, jnp.stack([0.0, 2 * step_direction]), (fit.theta - pivot)[:2])
-    metric = jnp.where(separated, jnp.eye(2), eliminated(fit.curvature, 2))
+    toward, metric = (fit.theta - pivot)[:2], eliminated(fit.curvature, 2)
+    threshold, usable = fit.peak - 0.5 * cutoff, fit.converged
+    edges, at_edge = jnp.zeros(2), jnp.zeros(2, bool)
+    if line.runs_from_0_to_1 and not (has_maximum or line.firth):
+        overlap = fit.overlap
+        separated = overlap.both_outcomes & ~overlap.exists
+        rising = jnp.where(overlap.highest_response > overlap.lowest_miss, 1.0, -1.0)
+        edges = jnp.stack(overlap.edges[::-1])
+        heights = _step_heights(line, fit, pivot[0], edges, -_SIDES * rising)
+        threshold = jnp.where(separated, heights[0] - 0.5 * cutoff, threshold)
+        toward = jnp.where(separated, jnp.stack([0.0, 2 * rising]), toward)
+        metric, usable = jnp.where(separated, jnp.eye(2), metric), usable | separated
+        # The profile drops at each edge of the gap. Where it drops right through the threshold,
+        # that edge is the limit, and a search would spend all its steps bisecting the jump.
+        at_edge = separated & (heights[1:] < threshold)
     # Whitened, the region is nearly a circle, which gives good starts and a natural tolerance.
     pulled = jnp.sum(metric * toward, axis=1)
     distance = jnp.sqrt(jnp.sum(toward * pulled))
@@ -81,7 +98,7 @@ def profile_limits(
         flat = climb(partial(line.expand, to_theta=pivot_at), no_shift).local.value
     else:
         flat = line.value(pivot)
-    bounded = (fit.converged | separated) & (flat < threshold)
+    bounded = usable & (flat < threshold)
 
     def tangent(side: Array, searched: Array) -> Array:
         def direction(turn: Array) -> Array:
@@ -117,17 +134,10 @@ def profile_limits(
         )
         return direction(search.x)
 
-    sides = jnp.array([-1.0, 1.0])
-    # Without overlap the profile drops at each edge of the gap. Where it drops right through the
-    # threshold, that edge is the limit, and a search would spend all its steps bisecting the jump.
-    edges, at_edge = jnp.stack(overlap.edges[::-1]), jnp.zeros(2, bool)
-    if type(line) is Line:  # with a floor or a ceiling, the rows off the edge count too
-        beyond = jax.vmap(partial(_just_beyond, line, pivot[0]))(edges, -sides * step_direction)
-        at_edge = separated & (beyond < threshold)
-    intercept, slope = jax.lax.map(lambda pair: tangent(*pair), (sides, bounded & ~at_edge)).T
+    intercept, slope = jax.lax.map(lambda pair: tangent(*pair), (_SIDES, bounded & ~at_edge)).T
     limits = jnp.where(at_edge, edges, fit.centre - fit.spread * intercept / slope)
     wrapped = bounded & ~at_edge & (slope * toward[1] <= 0)
-    lower, upper = jnp.where(bounded & ~wrapped, limits, sides * jnp.inf)
+    lower, upper = jnp.where(bounded & ~wrapped, limits, _SIDES * jnp.inf)
     return Limits(lower, upper, jnp.where(wrapped.any(), limits[jnp.argmax(wrapped)], jnp.nan))
 
 
@@ -152,8 +162,15 @@ def peak_through(line: Line, fit: LineFit, position: Array, p: Array) -> Array:
     return search.local.value
 
 
-def _just_beyond(line: Line, z_p: Array, edge: Array, side: Array) -> Array:
-    """The log-likelihood of the best step whose chance at `edge` is above p (side 1), or below."""
-    responses, trials = counts_at(line.rows, edge)
-    chance = side * jnp.maximum(side * responses / trials, side * line.link.cdf(z_p))
+def _step_heights(line: Line, fit: LineFit, z_p: Array, edges: Array, sides: Array) -> Array:
+    """Log-likelihoods of the best step: anywhere; then with its chance at each edge above p (side
+    1) or below. Only the rows at the step itself can lower them from zero."""
+    places = jnp.append(fit.centre, edges)[:, None]
+
+    def counts(block: Rows) -> list[Array]:
+        return [jnp.sum((block.level == places) * n, 1) for n in (block.responses, block.trials)]
+
+    responses, trials = line.rows.total(counts, [jnp.zeros(3)] * 2)
+    chance = responses / jnp.maximum(trials, 1e-300)
+    chance = chance.at[1:].set(sides * jnp.maximum(sides * chance[1:], sides * line.link.cdf(z_p)))
     return xlogy(responses, chance) + xlogy(trials - responses, 1 - chance)

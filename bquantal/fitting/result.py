@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +13,11 @@ from jax import Array
 from scipy.special import expit, logit
 
 from bquantal.core import checks
+from bquantal.core.axis import from_axis, to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.curves import Curve, from_axis, host_log_tails, to_axis
 from bquantal.core.data import Data
+from bquantal.core.evaluation import host_log_tails
 from bquantal.fitting import dispersion as scatter
 from bquantal.fitting import table as tables
 from bquantal.fitting.goodness import Goodness
@@ -24,8 +25,10 @@ from bquantal.fitting.line import Line, LineFit
 from bquantal.fitting.profile import peak_through, profile_limits
 from bquantal.fitting.wald import fieller_limits
 
+if TYPE_CHECKING:
+    from bquantal.core.curves import Curve
+
 METHODS = {"mle": "maximum likelihood", "firth": "Firth's penalised likelihood"}
-WIDENED = "widened for extra scatter"
 # An asymptote whose angle is below this lies on its boundary.
 _BOUNDARY = 1e-5
 _FARTHEST_LOG_ODDS = 36.0
@@ -39,14 +42,11 @@ def _z_p(line: Line, p: Any, absolute: bool) -> Callable[[Array], Array]:
 
 @compiled
 def _profile(line: Line, found: LineFit, p: float, cutoff: float, absolute: bool) -> Array:
+    """The estimate, both limits and the end of any second ray, on the link's axis."""
     z_p = _z_p(line, p, True) if absolute else line.link.quantile(p)
     estimate = found.position(z_p(found.theta) if callable(z_p) else z_p)
-    return jnp.stack([estimate, *profile_limits(line, found, z_p, jnp.asarray(cutoff))])
-
-
-def profile(line: Line, found: LineFit, p: float, cutoff: float, absolute: bool = False) -> Floats:
-    """The estimate, both limits and the end of any second ray, on the link's axis."""
-    return _profile(line, found, float(p), cutoff, absolute)
+    limits = profile_limits(line, found, z_p, jnp.asarray(cutoff), has_maximum=True)
+    return jnp.stack([estimate, *limits])
 
 
 @compiled
@@ -84,19 +84,23 @@ class Fit(Goodness, tables.Summarised):
         log: bool,
         dispersion: scatter.Dispersion | None,
         controls: int,
+        tested: tuple[float, float],
     ) -> None:
         self.data, self.link, self.log = data, line.link, log
         self.line, self.found = line, found
         self.method = "firth" if line.firth else "mle"
         self.location = float(from_axis(found.position(0.0), log))
         self.scale = float(found.spread / found.theta[1])
-        self._bounded = line.bounded(found.theta)
+        self._bounded, self._has_asymptotes = line.bounded(found.theta), not line.runs_from_0_to_1
         self.floor, self.ceiling = (round(float(end), 10) for end in self._bounded.ends)
-        self._has_asymptotes = self._bounded[1:] != (None, None)
         self._fixed_dispersion, self._controls = dispersion, controls
+        self._tested = tested
 
     @cached_property
-    def curve(self) -> Curve:
+    def curve(self) -> "Curve":
+        # Equinox takes a tenth of a short command's time to import.
+        from bquantal.core.curves import Curve
+
         return Curve(
             self.link, self.location, self.scale, self.log, floor=self.floor, ceiling=self.ceiling
         )
@@ -124,8 +128,7 @@ class Fit(Goodness, tables.Summarised):
         p, absolute = checks.probabilities("p", p), bool(absolute) and self._has_asymptotes
         cutoff = self._dispersion.cutoff(tables.two_sided_confidence(confidence, side))
         checks.one_of("interval", interval, ["profile", "fieller", "delta"])
-        dosed = self.data.level[self.data.level > 0] if self.log else self.data.level
-        general = [WIDENED] * bool(self._dispersion.df)
+        general = [tables.WIDENED] * bool(self._dispersion.df)
         if self._has_asymptotes:
             general.append("absolute" if absolute else "relative to the floor and ceiling")
         rows, notes = np.full((len(p), 4), np.nan), []
@@ -134,16 +137,12 @@ class Fit(Goodness, tables.Summarised):
                 notes.append("the curve never reaches p")
                 continue
             if interval == "profile":
-                positions = profile(self.line, self.found, each, cutoff, absolute)
+                positions = _profile(self.line, self.found, each, cutoff, absolute)
             else:
                 positions = self._wald(interval, each, cutoff, absolute)
             row[:] = from_axis(positions, self.log)
             is_open = math.isinf(positions[2] - positions[1])
-            notes.append(
-                "; ".join(
-                    tables.caveats(row[0], (dosed.min(), dosed.max()), is_open, row[3]) + general
-                )
-            )
+            notes.append("; ".join(tables.caveats(row[0], self._tested, is_open, row[3]) + general))
         method = f"{METHODS[self.method]}, {tables.interval_label(confidence, interval, side)}"
         table = tables.quantile_table(p, rows[:, 0], rows[:, 1], rows[:, 2], notes, method)
         return tables.keep_side(table, side, tables.level_ends(self.log))
@@ -164,10 +163,8 @@ class Fit(Goodness, tables.Summarised):
                 peak = _peak_through(self.line, self.found, position, expit(log_odds))
                 return max(float(peak - self.found.peak), -1e6) + cutoff / 2
 
-            start, end = (
-                np.clip(logit(estimate), -_FARTHEST_LOG_ODDS, _FARTHEST_LOG_ODDS),
-                sign * _FARTHEST_LOG_ODDS,
-            )
+            start = np.clip(logit(estimate), -_FARTHEST_LOG_ODDS, _FARTHEST_LOG_ODDS)
+            end = sign * _FARTHEST_LOG_ODDS
             if excess(start) < 0:
                 return estimate
             return (
@@ -181,9 +178,9 @@ class Fit(Goodness, tables.Summarised):
             for name, sign in (("lower", -1), ("upper", 1))
         }
         table = pd.DataFrame({"level": levels, "estimate": estimates, **limits})
-        outside = (levels < self.data.level.min()) | (levels > self.data.level.max())
+        outside = (levels < self._tested[0]) | (levels > self._tested[1])
         table["note"] = [
-            "; ".join(["extrapolation"] * int(far) + [WIDENED] * bool(self._dispersion.df))
+            "; ".join(["extrapolation"] * int(far) + [tables.WIDENED] * bool(self._dispersion.df))
             for far in outside
         ]
         table.attrs["method"] = (

@@ -1,14 +1,14 @@
 """The fit of one group."""
 
+from bquantal.core.axis import to_axis
 from bquantal.core.compiling import compiled
-from bquantal.core.curves import to_axis
 from bquantal.core.errors import FitError, InputError
 from bquantal.core.links import Link
 from bquantal.core.rows import Rows
 from bquantal.fitting.assay import Assay
 from bquantal.fitting.bounded_line import BoundedLine, fit_bounded_line
 from bquantal.fitting.dispersion import Dispersion
-from bquantal.fitting.failures import no_maximum, require_two_levels
+from bquantal.fitting.failures import level_range, no_maximum
 from bquantal.fitting.line import Line, fit_line
 from bquantal.fitting.result import Fit
 
@@ -19,7 +19,7 @@ def fit_assay(
     assay: Assay, link: Link, log: bool, firth: bool = False, dispersion: Dispersion | None = None
 ) -> Fit:
     data = assay.data
-    require_two_levels(data, log)
+    tested = level_range(data, log)
     rows = Rows.pack(to_axis(data.level, log), data.responses, data.trials)
     if assay.is_plain:
         found = _fit_line(link, rows, firth)
@@ -39,4 +39,6 @@ def fit_assay(
             f"The {assay.controls} controls at level 0 go against the trend of the other rows. "
             "Fit the rows above level 0 alone, or use bq.mrr1."
         )
-    return Fit(data, line, found, log=log, dispersion=dispersion, controls=assay.controls)
+    return Fit(
+        data, line, found, log=log, dispersion=dispersion, controls=assay.controls, tested=tested
+    )

@@ -1,6 +1,7 @@
 """The table of L_p that fits and live tests return."""
 
 import html
+import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from pandas.api.internals import create_dataframe_from_blocks
 from bquantal.core import checks
 from bquantal.core.checks import Floats
 
-_TEXT = pd.StringDtype(na_value=np.nan)
+WIDENED = "widened for extra scatter"
 _COLUMNS = pd.Index(["p", "estimate", "lower", "upper", "note"])
 
 
@@ -20,9 +21,10 @@ def quantile_table(
     # Built from blocks, because the usual constructor takes as long as a small fit.
     blocks = [
         (np.array([p, estimate, lower, upper]), np.arange(4)),
-        (pd.array(notes, dtype=_TEXT), np.array([4])),
+        (np.array([notes], object), np.arange(4, 5)),
     ]
-    table = create_dataframe_from_blocks(blocks, pd.RangeIndex(len(p)), _COLUMNS.view())
+    index = pd.RangeIndex.from_range(range(len(p)))
+    table = create_dataframe_from_blocks(blocks, index, _COLUMNS.view())
     table.attrs["method"] = method
     return table
 
@@ -61,7 +63,7 @@ def caveats(
         notes.append("extrapolation")
     if is_open:
         notes.append("the curve's direction is not established")
-    if not np.isnan(other_ray):
+    if not math.isnan(other_ray):
         notes.append(f"a second ray ends at {other_ray:.4g}")
     return notes
 

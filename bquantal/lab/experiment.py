@@ -89,11 +89,9 @@ class Experiment(Summarised):
         test._estimator, test.stop = start["estimator"], from_json(start["stop"], "stop", {})
         test._record = reduce(Record.after, events, Record())
         driver = test._new_driver(from_json(stored, "design", code), checked_seed(start["seed"]))
-        test._driver, test._journal, test._lines = (
-            driver.following(test._record.runs),
-            journal,
-            len(events),
-        )
+        test._driver = driver.following(test._record.runs)
+        test._journal = journal
+        test._lines = len(events)
         announced = events[-1]["next"]
         if not test._record.pending and announced is not None:
             if not math.isclose(announced, test._driver.proposal, rel_tol=1e-6, abs_tol=1e-12):

@@ -9,8 +9,8 @@ import pandas as pd
 from bquantal.bayes import prior_check
 from bquantal.core import checks
 from bquantal.core.compiling import compiled
-from bquantal.core.curves import host_quantiles
 from bquantal.core.data import Data
+from bquantal.core.evaluation import host_quantiles
 from bquantal.core.rows import Rows
 from bquantal.designs.apparatus import Apparatus
 from bquantal.designs.estimators import (

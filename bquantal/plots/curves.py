@@ -6,7 +6,8 @@ import numpy as np
 
 from bquantal.bayes.summary import summary
 from bquantal.core import checks
-from bquantal.core.curves import host_log_tails, to_axis
+from bquantal.core.axis import to_axis
+from bquantal.core.evaluation import host_chances
 from bquantal.core.links import LINKS
 from bquantal.fitting.assay import groups
 from bquantal.plots import marks
@@ -105,10 +106,8 @@ def posterior(ax: Any, result: Any, confidence: float = 0.95) -> None:
     grid = marks.level_grid(ax, [*level, *table["estimate"]], bool(draws.attrs["log"]))
     for index, name in enumerate(draws["group"].values if grouped else ["posterior median"]):
         rows = result.constant_data["group_index"].values == index if grouped else slice(None)
-        colour, own = (
-            _colour(index) if grouped else MAIN,
-            table[table["group"] == name] if grouped else table,
-        )
+        colour = _colour(index) if grouped else MAIN
+        own = table[table["group"] == name] if grouped else table
         marks.observations(
             ax, level[rows], responses[rows], trials[rows], colour if grouped else marks.INK
         )
@@ -125,17 +124,15 @@ def posterior(ax: Any, result: Any, confidence: float = 0.95) -> None:
 
 def _curve_draws(draws: Any, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if "curve" in draws:
-        return draws["curve_level"].values, draws["curve"].values.reshape(
-            -1, draws.sizes["curve_level"]
-        )
+        levels = draws["curve_level"].values
+        return levels, draws["curve"].values.reshape(-1, len(levels))
     location, scale, floor, ceiling = (
         draws[name].values.reshape(-1, 1)[::4] if name in draws else absent
         for name, absent in (("location", 0), ("scale", 1), ("floor", 0), ("ceiling", 1))
     )
     log = bool(draws.attrs["log"])
     z = (to_axis(levels, log) - to_axis(location, log)) / scale
-    chances = np.exp(host_log_tails(LINKS[draws.attrs["link"]], z.ravel())[0]).reshape(z.shape)
-    return levels, floor + (ceiling - floor) * chances
+    return levels, host_chances(LINKS[draws.attrs["link"]], z, floor, ceiling)
 
 
 def _colour(index: int) -> str:

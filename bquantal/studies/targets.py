@@ -1,5 +1,6 @@
 """What a simulated test should find: the true L_p, and how well any design could find it."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -7,10 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bquantal.core.axis import from_axis, to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.curves import Curve, from_axis, to_axis
+from bquantal.core.curves import Curve
 from bquantal.core.errors import InputError
+from bquantal.core.evaluation import in_pieces
+from bquantal.fitting.crossings import crossings
 from bquantal.studies.truths import Drawn, Truth, without_noise
 
 _SAMPLE = 10_000
@@ -80,20 +84,9 @@ def _offsets(farthest: float) -> Floats:
 
 
 def _crossings(truth: Truth, p: float, centre: float, spread: float) -> Floats:
-    """Every level at which the curve passes p, by a jump too. The search is finest at `centre`."""
-
-    def passes(levels: Floats) -> list[tuple[float, float]]:
-        excess = np.asarray(_evaluate(truth, levels)) - p
-        decided = np.abs(excess) > 0
-        levels, above = levels[decided], excess[decided] > 0
-        return [(levels[i], levels[i + 1]) for i in np.flatnonzero(above[1:] != above[:-1])]
-
-    found = []
-    for bracket in passes(centre + spread * _offsets(_FARTHEST)):
-        for _ in range(5):
-            bracket = passes(np.linspace(*bracket, _GRID))[0]
-        found.append(np.mean(bracket))
-    return np.array(found)
+    """Every level at which the curve passes p, to rounding. The search is finest at `centre`."""
+    curve, grid = partial(in_pieces, _evaluate, truth), centre + spread * _offsets(_FARTHEST)
+    return np.array([each.position for each in crossings(curve, grid, curve(grid), p, rounds=11)])
 
 
 def _bound(truth: Truth, level: float, spread: float, log: bool) -> float:
@@ -101,7 +94,7 @@ def _bound(truth: Truth, level: float, spread: float, log: bool) -> float:
     from scipy.optimize import minimize_scalar
 
     t = _offsets(1e3)
-    probability = _evaluate(truth, from_axis(to_axis(level, log) + spread * t, log))
+    probability = in_pieces(_evaluate, truth, from_axis(to_axis(level, log) + spread * t, log))
     # The root of one trial's information about a shift is the slope of 2 arcsin(sqrt(P)).
     angle = 2 * np.arcsin(np.sqrt(np.clip(probability, 0, 1)))
     root, t = np.nan_to_num(np.diff(angle) / np.diff(t)), 0.5 * (t[1:] + t[:-1])

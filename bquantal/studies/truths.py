@@ -10,8 +10,9 @@ from jax import Array
 
 from bquantal.bayes.priors import checked_prior
 from bquantal.core import checks
+from bquantal.core.axis import from_axis, to_axis
 from bquantal.core.checks import Floats
-from bquantal.core.curves import Curve, from_axis, to_axis
+from bquantal.core.curves import Curve
 from bquantal.core.errors import InputError
 from bquantal.core.links import LINKS, Link, LinkLike, as_link
 from bquantal.designs.seeds import checked_seed

@@ -11,10 +11,11 @@ import numpy as np
 from jax import Array
 
 from bquantal.core import checks
+from bquantal.core.axis import checked_levels, to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.curves import check_log_levels, in_pieces, to_axis
 from bquantal.core.errors import InputError
+from bquantal.core.evaluation import in_pieces
 from bquantal.core.links import Pair
 from bquantal.fitting.knots import Knots
 
@@ -64,10 +65,7 @@ class ModelCurve(eqx.Module):
 
     def predict(self, levels: Any) -> Floats:
         """The probability of a response at each level, as float64 NumPy."""
-        shape, levels = np.shape(levels), checks.column("level", np.ravel(levels))
-        if self.log:
-            check_log_levels(levels)
-        return in_pieces(_call, self, levels).reshape(shape)
+        return in_pieces(_call, self, checked_levels(levels, self.log)).reshape(np.shape(levels))
 
 
 _call = compiled(ModelCurve.__call__)

@@ -7,7 +7,6 @@ the curve to it, so the constrained fit is an ordinary one.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 
 from bquantal.core.checks import Floats
 from bquantal.fitting.knots import Knots
@@ -30,6 +29,8 @@ class Profile(NamedTuple):
 
     def limit(self, position: float, side: int, p: float, cutoff: float) -> float:
         """Walk outward from a crossing until the likelihood ratio passes the cutoff."""
+        from scipy.optimize import brentq
+
         floor = self.peaks[0].value - cutoff / 2
         rivals = [peak.free for peak in self.peaks if peak.value > floor]
         last_inside = self.peaks[0].free

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from bquantal.core import checks
+from bquantal.core.axis import to_axis
 from bquantal.core.checks import Floats
-from bquantal.core.curves import to_axis
 from bquantal.core.data import Data
 from bquantal.core.errors import FitError, InputError
 from bquantal.fitting.crossings import Crossing
@@ -110,7 +110,7 @@ class ModelFit(FlexibleFit):
         at_bound: The names of the parameters that ended at a bound.
     """
 
-    _interval = "profile interval"
+    _interval = "profile"
 
     def __init__(
         self, data: Data, model: Model, profile: Profile, peak: Peak, dispersion: float | None

@@ -10,7 +10,7 @@ from jax import Array
 
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.curves import in_pieces
+from bquantal.core.evaluation import in_pieces
 from bquantal.core.likelihood import log_terms
 from bquantal.core.newton import Quadratic, climb, quadratic
 from bquantal.core.rows import Rows

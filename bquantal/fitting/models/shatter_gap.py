@@ -103,7 +103,7 @@ def _promising(knots: Knots, least_scale: float) -> Floats:
     grid[..., 1::2] = np.maximum(_SCREENED_SCALES, 2 * least_scale)[:, None, None]
     hit, miss = _tails(knots.level, np.moveaxis(grid, -1, 0)[..., None], expit)
     tails = np.log(hit + 1e-12), np.log(miss + 1e-12)
-    scores = log_terms(tails, knots, np).sum(axis=-1)  # type: ignore[arg-type]
+    scores = log_terms(tails, knots, np).sum(axis=-1)
     best_scale, scores = scores.argmax(axis=0), scores.max(axis=0)
     starts = []
     for _ in range(_STARTS):

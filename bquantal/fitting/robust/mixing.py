@@ -33,7 +33,7 @@ def best_mixing(knots: Knots, parametric: Floats, local: Floats) -> Floats:
 def log_score(knots: Knots, curves: Floats) -> Floats:
     """The log-likelihood of each curve, less the binomial coefficients."""
     tails = np.log(np.maximum(curves[0], _TINY)), np.log(np.maximum(1 - curves[1], _TINY))
-    return np.asarray(log_terms(tails, knots, np).sum(axis=-1))  # type: ignore[arg-type]
+    return np.asarray(log_terms(tails, knots, np).sum(axis=-1))
 
 
 def bandwidth_weights(smoother: Smoother, mixed: Floats | None = None) -> Floats:

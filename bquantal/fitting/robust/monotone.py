@@ -1,7 +1,6 @@
 """The monotone curve nearest to a fitted one."""
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from bquantal.core.checks import Floats
 from bquantal.fitting.crossings import Function
@@ -14,6 +13,8 @@ class Monotone:
     """A least-squares projection, weighted by where the trials lie. Constant beyond them."""
 
     def __init__(self, knots: Knots, curves: Function, direction: bool | str) -> None:
+        from scipy.optimize import isotonic_regression
+
         self._grid = knots.spaced(_POINTS)
         self._curves = curves(self._grid)
         defined = ~np.isnan(self._curves[0])

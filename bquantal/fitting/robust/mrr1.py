@@ -64,7 +64,7 @@ def mrr1(
     else:
         mixing = checks.number("mixing", mixing)
         checks.require(0 <= mixing <= 1, "mixing", mixing, "it must lie from 0 to 1")
-    checks.one_of("monotone", monotone, [False, True, "rising", "falling"])  # type: ignore[list-item]
+    checks.one_of("monotone", monotone, [False, True, "rising", "falling"])
     rule = "the parametric part is either a link or a model, so give only one"
     checks.require(model is None or link == "logit", "link", link, rule)
     if degree is None:

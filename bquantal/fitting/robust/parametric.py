@@ -9,9 +9,9 @@ from jax import Array
 
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.curves import in_pieces
 from bquantal.core.data import Data
 from bquantal.core.errors import FitError
+from bquantal.core.evaluation import in_pieces
 from bquantal.core.links import LINKS, Link, LinkLike
 from bquantal.fitting.fit import fit
 from bquantal.fitting.knots import Knots
@@ -60,22 +60,29 @@ def _of_model(found: ModelFit) -> Parametric:
 
 
 def _of_link(found: Fit, knots: Knots) -> Parametric:
-    span = knots.span
-    centre, slope = float(span.position(found.location)), span.length / found.scale
+    return Parametric(found, _Linearized(found, knots), found.link.name, 2)
 
-    def expand(position: Floats) -> tuple[Floats, Floats]:
-        log_odds, steepness = _log_odds(found.link, (position - centre) * slope)
-        return log_odds, steepness * (position - middle) ** np.array([[0], [1]])
 
-    middle = min(max(centre, 0), 1)
-    at_knots = expand(knots.level)
-    covariance: Any = np.linalg.inv(information(knots, *at_knots) + 1e-12 * np.eye(2))
+class _Linearized:
+    """A link's log odds at any positions, with their variance."""
 
-    def at(position: Floats) -> Pointwise:
-        known = np.array_equal(position, knots.level)
-        return linearized(*(at_knots if known else expand(position)), covariance)
+    def __init__(self, found: Fit, knots: Knots) -> None:
+        self._link, self._knots = found.link, knots
+        self._centre = float(knots.span.position(found.location))
+        self._slope = knots.span.length / found.scale
+        expanded = self._expand(knots.level)
+        self._covariance = np.linalg.inv(information(knots, *expanded) + 1e-12 * np.eye(2))
+        self._at_knots = linearized(*expanded, self._covariance)
 
-    return Parametric(found, at, found.link.name, 2)
+    def _expand(self, position: Floats) -> tuple[Floats, Floats]:
+        log_odds, steepness = _log_odds(self._link, (position - self._centre) * self._slope)
+        offset = position - min(max(self._centre, 0), 1)
+        return log_odds, steepness * offset ** np.array([[0], [1]])
+
+    def __call__(self, position: Floats) -> Pointwise:
+        if np.array_equal(position, self._knots.level):
+            return self._at_knots
+        return linearized(*self._expand(position), self._covariance)
 
 
 def _log_odds(link: Link, z: Floats) -> Any:
