@@ -17,6 +17,11 @@ def read(tmp_path):
     return read
 
 
+def series(column, *labels):
+    lines = (f"{label},{x},{x},5\n" for label in labels for x in (1, 2, 3))
+    return f"{column},dose,dead,n\n{''.join(lines)}"
+
+
 def rows(data):
     return data.to_frame().to_numpy().tolist()
 
@@ -48,6 +53,27 @@ def test_one_row_for_each_specimen(read, words):
 def test_group_names_stay_as_typed(read):
     data = read("dose,dead,n,strain\n1,1,5,007\n2,2,5,NA \n3,3,5,Müller\n", "cp1252")
     assert data.group.tolist() == ["007", "NA", "Müller"]
+
+
+def test_a_name_on_a_groups_first_row_names_the_whole_group(read):
+    data = read("compound,dose,dead,n\nA,1,1,5\n,2,2,5\nB,1,1,5\n,2,2,5\n,4,3,5\n")
+    assert data.group.tolist() == list("AABBB")
+
+
+def test_replicates_and_running_numbers_are_not_groups(read):
+    assert len(read(series("replicate", 1, 2))) == 6
+    content = "vial,dose,dead,n\n" + "".join(f"{i},{i % 3},1,5\n" for i in range(9))
+    assert len(read(content)) == 9
+
+
+def test_a_workbooks_zeros_and_ones_may_be_percentages(tmp_path):
+    path = tmp_path / "assay.xlsx"
+    TABLE.assign(Dead=[0, 1, 1]).to_excel(path, index=False)
+    with pytest.raises(bq.InputError, match="100%"):
+        bq.read(path)
+    assert bq.read(path, trials="Total", sheet="0").responses.sum() == 2
+    with pytest.raises(bq.InputError, match="use one of 'Sheet1'"):
+        bq.read(path, sheet="Data")
 
 
 def test_workbooks_and_frames(tmp_path):
@@ -105,10 +131,14 @@ def test_an_open_meaning_says_what_to_pass(read, content, message, options, firs
         ("load,result,size\n1,0,5\n2,1,5\n3,1,5\n", "trials=False"),
         ("dose,dead,alive,n\n1,1,9,1\n", "fewer than the row counts"),
         ("dose,dead,moribund,alive\n1,1,2,7\n", "'moribund'"),
-        (
-            "agent,dose,dead,n\n" + "".join(f"{g},{x},{x},5\n" for g in "AB" for x in (1, 2, 3)),
-            "group='agent'",
-        ),
+        (series("agent", "A", "B"), "group='agent'"),
+        (series("agent", "A", "B") + "Control,0,1,5\n", "group='agent'"),
+        ("agent,dose,dead,n\nA,1,1,5\n,2,2,5\n,3,3,5\nB,4,1,5\n,5,2,5\n,6,3,5\n", "group='agent'"),
+        (series("hours", 24, 48), "group='hours'"),
+        (series("sex", "Male", "male"), "only in letter case"),
+        (series("sex", "m") + "Total,6,6,15\n", "line 5 is 'Total'.*sums up"),
+        ("dose,dead,,n\n1,1,2,5\n2,3,4,5\n", "after 'dead' holds counts"),
+        ("dose,dead,dose,dead\n1,1,1,0\n", "side by side"),
         ("dose,dead,n\n1_0,1,5\n", "must be a number"),
         ("dose,dead,n,sex\n1,1,5,m\n2,1,5,\t\n", "'sex' in line 3 is empty"),
         ("dose,dead,n\n10\u00b2,1,5\n", "must be a number"),

@@ -14,7 +14,7 @@ from bquantal.core import checks
 from bquantal.core.data import Data
 from bquantal.core.errors import InputError
 from bquantal.lab.journal import Journal, is_journal
-from bquantal.lab.reading import cells, columns, sheets
+from bquantal.lab.reading import cells, columns, doubts, sheets
 from bquantal.lab.record import Record, as_data
 
 
@@ -72,10 +72,9 @@ def _data(sheet: sheets.Sheet, given: dict[str, Any], responded: Any, decimal: s
     found = {role: sheet.cells[i].rename(sheet.header[i]) for role, i in roles.items()}
     if sheet.cells.empty:
         raise InputError("There are no rows of data under the header.")
-    group: Any = found.pop("group", None)
-    if group is not None:
-        codes, names = cells.distinct(group, "every row needs its group, or pass group=False")
-        group = np.array(names, object)[codes]
+    doubts.require_no_totals(sheet, roles)
+    doubts.require_named_counts(sheet, roles)
+    group = cells.groups(found.pop("group")) if "group" in found else None
     decimal = decimal or cells.decimal_mark(list(found.values()), sheet.separator)
     level = cells.numbers(found["level"], decimal)
     responses, worded = cells.outcomes(found["responses"], decimal, responded)
@@ -85,41 +84,17 @@ def _data(sheet: sheets.Sheet, given: dict[str, Any], responded: Any, decimal: s
     if "trials" in found:
         counted, trials = trials, cells.numbers(found["trials"], decimal)
         if "misses" in found and (counted > trials).any():
-            raise cells.refusal(
-                found["trials"],
-                counted > trials,
-                "that is fewer than the row counts. Pass trials= another column",
-            )
-        doubtful: Any = given["trials"] is None and len(trials) > 2 and responses.max() <= 1
-        doubtful = doubtful and (
-            (np.diff(trials) > 0).all() or columns.is_vague(found["trials"].name)
-        )
-        if (worded or doubtful) and (trials != 1).any():
-            raise InputError(
-                f"{found['responses'].name!r} has one result a row, so {found['trials'].name!r} "
-                "may not be the number tested. Pass trials=False if each row is one specimen."
-            )
-    if given["group"] is None and group is None and np.ndim(trials):
-        _require_no_hidden_groups(sheet, set(roles.values()), level)
+            rule = "that is fewer than the row counts. Pass trials= another column"
+            raise cells.refusal(found["trials"], counted > trials, rule)
+        if worded or given["trials"] is None:
+            doubts.require_counts(sheet, roles, responses, trials, worded)
+    if given["group"] is None and group is not None:
+        doubts.require_one_spelling(sheet.header[roles["group"]], group)
+    elif given["group"] is None and np.ndim(trials):
+        doubts.require_no_hidden_groups(sheet, roles, level)
     try:
         return Data(level, responses, trials, group)
     except InputError as error:
         index = sheet.cells.index
         message = re.sub(r"row (\d+)", lambda m: f"{index.name} {index[int(m[1]) - 1]}", str(error))
         raise InputError(message) from None
-
-
-def _require_no_hidden_groups(sheet: sheets.Sheet, used: set[int], level: Any) -> None:
-    """A column of words, each with a series of levels of its own, may name groups."""
-    for index, name in enumerate(sheet.header):
-        if index in used or columns.is_incidental(name) or cells.is_numeric(sheet.cells[index]):
-            continue
-        labels = sheet.cells[index].to_numpy()
-        if not all(label and re.search(r"[^\W\d]", str(label)) for label in labels):
-            continue
-        series = pd.Series(level).groupby(labels.astype(str)).nunique()
-        if len(series) > 1 and series.min() > 2:
-            raise InputError(
-                f"Column {name!r} seems to name groups, which are never pooled unasked. "
-                f"Pass group={name!r}, or group=False to pool them."
-            )

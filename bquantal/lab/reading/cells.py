@@ -42,6 +42,18 @@ def distinct(column: pd.Series, rule: str) -> tuple[np.ndarray, list[Any]]:
     return codes, values
 
 
+def groups(column: pd.Series) -> np.ndarray:
+    codes, names = distinct(filled_down(column), "fill in the group of every row")
+    return np.array(names, object)[codes]
+
+
+def filled_down(column: pd.Series) -> pd.Series:
+    """Names that each stand once, on the first of their rows, as merged cells leave them."""
+    names = column.mask(column.isin([""]))
+    given = names.dropna()
+    return names.ffill() if len(given) <= len(names) / 2 and given.is_unique else column
+
+
 def _stripped(cell: Any) -> Any:
     return cell.strip() if isinstance(cell, str) else cell
 

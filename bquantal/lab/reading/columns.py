@@ -75,6 +75,11 @@ def is_incidental(name: Any) -> bool:
     return bool(_INCIDENTAL & set(words(name)))
 
 
+def is_tally(name: Any) -> bool:
+    """Whether a column restates the outcome, as the survivors or a percentage do."""
+    return is_share(name) or bool(candidates([name], "misses") or candidates([name], "responses"))
+
+
 def is_header(cells: Sequence[Any], given: Mapping[str, Any]) -> bool:
     level, responses = (candidates(cells, role, given[role]) for role in ("level", "responses"))
     return bool(level and responses and level != responses)
@@ -99,10 +104,11 @@ def assign(header: Sequence[Any], given: Mapping[str, Any]) -> dict[str, int]:
             continue
         if len(found) > 1:
             option = "trials" if role == "misses" else role
-            raise InputError(
-                f"Columns {[header[i] for i in found]} could each hold the {role}. "
-                f"Choose with {option}=."
-            )
+            names = [header[i] for i in found]
+            advice = f"Choose with {option}=."
+            if len(set(names)) == 1:
+                advice = "Put blocks that lie side by side under one another, or rename them."
+            raise InputError(f"Columns {names} could each hold the {role}. {advice}")
         if found:
             chosen[role] = found[0]
         elif name is not None:

@@ -29,6 +29,7 @@ class Sheet(NamedTuple):
     header: list[Any]
     cells: pd.DataFrame
     separator: str = ""
+    hides_formats: bool = False
 
 
 def of_frame(frame: pd.DataFrame) -> Sheet:
@@ -84,15 +85,10 @@ def of_workbook(path: Path, given: Mapping[str, Any], sheet: str | int | None) -
     from python_calamine import CalamineError
 
     try:
-        book: Any = pd.read_excel(
-            path,
-            None if sheet is None else [sheet],
-            header=None,
-            dtype=object,
-            na_filter=False,
-            engine="calamine",
-        )
-    except (CalamineError, ValueError) as error:
+        with pd.ExcelFile(path, engine="calamine") as file:
+            names = _chosen_sheets(file.sheet_names, sheet)
+            book: Any = pd.read_excel(file, names, header=None, dtype=object, na_filter=False)
+    except CalamineError as error:
         raise InputError(f"Cannot read the workbook: {error}.") from None
     found = {}
     for name, cells in book.items():
@@ -109,7 +105,19 @@ def of_workbook(path: Path, given: Mapping[str, Any], sheet: str | int | None) -
             else "Found no sheet with a header and data."
         )
     line, header_cells, _ = found[best[0]]
-    return _sheet(header_cells, book[best[0]].iloc[line:], line + 1, "row")
+    return _sheet(header_cells, book[best[0]].iloc[line:], line + 1, "row")._replace(
+        hides_formats=True
+    )
+
+
+def _chosen_sheets(names: list[Any], sheet: str | int | None) -> list[Any]:
+    """A sheet goes by its name, or by its place counted from 0."""
+    if sheet is None:
+        return names
+    places = {str(place): name for place, name in enumerate(names)}
+    chosen = sheet if sheet in names else places.get(str(sheet), sheet)
+    checks.one_of("sheet", chosen, names)
+    return [chosen]
 
 
 def _header(
