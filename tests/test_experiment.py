@@ -1,3 +1,6 @@
+from typing import NamedTuple
+
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from oracles import location_mle
@@ -69,3 +72,93 @@ def test_a_typo_loses_nothing(run):
 def test_nothing_to_undo():
     with pytest.raises(bq.InputError, match="no run"):
         bq.Experiment(DESIGN).undo()
+
+
+PILOT = bq.Data([8, 9, 10, 11, 12], [0, 2, 5, 8, 10], 10)
+STEPPING = [bq.designs.Joseph, bq.designs.RobbinsMonro, bq.designs.AdaptiveMLE]
+
+
+@pytest.mark.parametrize("rule", STEPPING)
+def test_a_stepping_rule_starts_where_earlier_data_point(rule, tmp_path):
+    backward = bq.Data(PILOT.level[::-1], PILOT.responses[::-1], 10)
+    assert bq.Experiment(rule(location=9, scale=1), data=backward).ask() == pytest.approx(10, 0.01)
+    test = bq.Experiment(rule(location=9, scale=1), tmp_path / "test.jsonl", data=PILOT)
+    start = test.estimate().estimate[0]
+    assert start == pytest.approx(10, 0.01)
+    test.tell(1)
+    assert start - 0.2 < test.ask() < start
+    assert bq.Experiment.open(test.path).ask() == test.ask()
+    test.undo()
+    assert test.ask() == start
+
+
+def test_a_stepping_rule_takes_over_from_another_design_and_counts_a_whole_batch():
+    test = bq.Experiment(DESIGN)
+    test.tell([1, 1, 1, 0, 1, 0, 0, 0], [12, 11, 10, 10, 12, 9, 9, 8])
+    test.switch(bq.designs.Joseph(location=10, scale=1))
+    level = test.ask()
+    assert level == pytest.approx(10, abs=0.2)
+    test.ask(5)
+    test.tell([1, 1, 1, 1, 0])
+    assert test.ask() < level
+    assert test.history().estimate.iloc[-1] == pytest.approx(test.ask())
+
+
+def test_batches_of_one_are_the_ordinary_rule():
+    single, batched = (bq.Experiment(bq.designs.Joseph(location=10, scale=1)) for _ in range(2))
+    for response in (1, 0, 0):
+        assert batched.ask(1).tolist() == [single.ask()]
+        single.tell(response)
+        batched.tell([response])
+
+
+def test_an_estimate_outside_its_interval_is_flagged_and_stops_nothing():
+    design, stop = bq.designs.Joseph(location=10, scale=1), bq.Stop(half_width=0.6)
+    test = bq.Experiment(design, data=PILOT, stop=stop)
+    assert test.done
+    test.tell(1, level=14)
+    assert "rule this estimate out" in test.estimate().note[0]
+    assert not test.done
+
+
+def test_a_further_batch_starts_with_the_levels_still_to_be_told():
+    test = bq.Experiment(bq.designs.RobbinsMonro(location=10, scale=1))
+    test.ask(3)
+    test.tell(1)
+    first, second, new = test.ask(3)
+    assert first == second == 10 > new
+
+
+def test_the_history_falls_back_on_the_posterior_as_the_estimate_does():
+    test = bq.Experiment(bq.designs.Bruceton(location=10, scale=1))
+    for response in (0, 0, 1, 0, 1):
+        test.tell(response)
+    last, columns = test.history().iloc[-1], ["estimate", "lower", "upper"]
+    assert last.estimator == "posterior"
+    assert last[columns].tolist() == test.estimate().iloc[0][columns].tolist()
+
+
+def test_it_says_when_its_steps_are_too_small_for_the_apparatus():
+    test = bq.Experiment(bq.designs.Bruceton(location=10, scale=1, levels=[10, 20, 50]))
+    for _ in range(12):
+        test.tell(0)
+    assert "7 runs alike at 20" in test.remarks()[0]
+
+
+def test_a_users_state_may_start_as_a_whole_number():
+    class Halves(NamedTuple):
+        def init(self, capacity):
+            return jnp.asarray(10)
+
+        def propose(self, state, key):
+            return state
+
+        def update(self, state, level, response):
+            return level + 0.5 - response
+
+        def estimate(self, state):
+            return state
+
+    test = bq.Experiment(Halves())
+    test.tell(1)
+    assert test.ask() == 9.5

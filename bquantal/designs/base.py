@@ -26,6 +26,8 @@ class DesignProtocol(Protocol):
 
     Optional attributes: `p` (0.5), `link` ("logit"), `log` (False) and `default_estimator`
     ("design"). An optional `propose_batch(state, key, size)` gives levels to be tested together.
+    A rule that steps from its last level should have `restart(state, level)`, which moves it to an
+    estimate of L_p: a live test calls that after earlier data, a switch of design or a batch.
     """
 
     def init(self, capacity: int) -> Any:

@@ -68,5 +68,8 @@ class Joseph(Classical):
     def learn(self, state: Approach, u: Array, response: Array) -> Approach:
         return state.after(self.step_origin(state.mean, u), response, self.p)
 
+    def restart(self, state: Approach, level: Array) -> Approach:
+        return state._replace(mean=self.guess.standardize(level))
+
     def aim(self, state: Approach) -> Array:
         return state.mean

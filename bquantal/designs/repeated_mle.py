@@ -88,3 +88,6 @@ class AdaptiveMLE(RepeatedMLE):
         best = 1 / self.link.density(self.z_p)
         truncated = origin + push * jnp.clip(wanted, self.bounds[0] * best, self.bounds[1] * best)
         return _AdaptiveState(jnp.where(fitted, truncated, fixed.target), search.x, fitted, fixed)
+
+    def restart(self, state: _AdaptiveState, level: Array) -> _AdaptiveState:
+        return state._replace(target=self.guess.standardize(level))

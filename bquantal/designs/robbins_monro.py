@@ -84,5 +84,8 @@ class RobbinsMonro(Design):
         target = self.step_origin(state.target, u) - (response - self.p) / (trials * slope)
         return _State(target, trials, mean_level, mean_response, squares, products)
 
+    def restart(self, state: _State, level: Array) -> _State:
+        return state._replace(target=self.guess.standardize(level))
+
     def aim(self, state: _State) -> Array:
         return state.target

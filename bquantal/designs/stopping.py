@@ -65,6 +65,7 @@ class Watch(eqx.Module):
         if found.lower is not None and found.upper is not None and rule.half_width is not None:
             # Without overlap a profile interval can be narrow by luck, and then covers too seldom.
             sound = self.estimator.name == "posterior" or Overlap.of(runs).exists
+            sound &= (found.lower <= found.level) & (found.level <= found.upper)
             enough |= sound & (found.upper - found.lower <= 2 * rule.half_width)
         if found.chance_below is not None:
             enough |= jnp.maximum(found.chance_below, 1 - found.chance_below) >= rule.chance

@@ -111,6 +111,11 @@ class ThreePod(DOptimalDesign):
         step = _Step(stage.astype(jnp.int32), jnp.clip(target, -FARTHEST, FARTHEST), queued)
         return _State(step, history, curve, scale, approach)
 
+    def restart(self, state: _State, level: Array) -> _State:
+        u, step = self.guess.standardize(level), state.step
+        step = step._replace(target=jnp.where(step.stage == _Stage.PHASE_3, u, step.target))
+        return state._replace(step=step, approach=state.approach._replace(mean=u))
+
     def aim(self, state: _State) -> Array:
         fitted = state.curve.location + self.z_p * state.curve.scale
         return jnp.where(state.step.stage == _Stage.PHASE_3, state.approach.mean, fitted)

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from bquantal.core.compiling import compiled
+from bquantal.core.rows import Rows
 from bquantal.designs.base import DesignProtocol
+from bquantal.designs.estimators import Estimator
 from bquantal.designs.seeds import proposal_key
-from bquantal.lab.record import Run
+from bquantal.lab.record import Run, as_rows
 
 _FIRST_CAPACITY = 128
 _RUNS_PER_CALL = 64
@@ -17,7 +21,17 @@ _RUNS_PER_CALL = 64
 
 @compiled
 def _begin(design: DesignProtocol, capacity: int) -> Any:
-    return design.init(capacity)
+    state = design.init(capacity)
+    if not any(map(_is_bare_integer, jax.tree.leaves(state))):
+        return state
+    # A loop would widen such a number to what `update` makes of it, but NumPy fixes its type.
+    updated = jax.eval_shape(design.update, state, 0.0, 0.0)
+    return jax.tree.map(lambda leaf, later: jnp.asarray(leaf, later.dtype), state, updated)
+
+
+def _is_bare_integer(leaf: Any) -> bool:
+    kind = jax.typeof(leaf)
+    return kind.weak_type and jnp.issubdtype(kind.dtype, jnp.integer)
 
 
 @compiled
@@ -31,16 +45,26 @@ def _propose(design: Any, state: Any, seed: Any, runs: Any, size: int | None) ->
     return design.propose(state, key) if size is None else design.propose_batch(state, key, size)
 
 
+@compiled
+def _restart(design: Any, state: Any, estimator: Estimator, rows: Rows) -> Any:
+    return design.restart(state, estimator(design, state, rows).level)
+
+
 class Driver(NamedTuple):
     design: DesignProtocol
     seed: np.int64
     runs: tuple[Run, ...] = ()
+    out_of_step: frozenset[int] = frozenset()
     capacity: int = 0
     state: Any = None
     proposal: float = np.nan
 
-    def following(self, runs: tuple[Run, ...]) -> "Driver":
-        """Add the new runs, or start again if earlier ones changed or there is no room."""
+    def following(self, runs: tuple[Run, ...], out_of_step: frozenset[int]) -> "Driver":
+        """Add the new runs, or start again if earlier ones changed or there is no room.
+
+        A rule that steps from its last level would forget runs that it did not choose in turn. So
+        at each count in `out_of_step` it restarts from the posterior median of all runs so far.
+        """
         if runs is self.runs and self.capacity:
             return self
         capacity, state, known = self.capacity, self.state, len(self.runs)
@@ -49,10 +73,18 @@ class Driver(NamedTuple):
             while capacity <= len(runs):
                 capacity *= 8
             state = _begin(self.design, capacity)
-        for first in range(known, len(runs), _RUNS_PER_CALL):
-            state = _update(self.design, state, *_padded(runs[first : first + _RUNS_PER_CALL]))
+        restarts = out_of_step if hasattr(self.design, "restart") else frozenset()
+        ends = {count for count in restarts if known < count < len(runs)}
+        for end in [*sorted(count for count in ends if count + 1 not in restarts), len(runs)]:
+            for first in range(known, end, _RUNS_PER_CALL):
+                padded = _padded(runs[first : min(first + _RUNS_PER_CALL, end)])
+                state = _update(self.design, state, *padded)
+            if end in restarts:
+                estimator = Estimator.of(self.design, "posterior", None)
+                state = _restart(self.design, state, estimator, as_rows(runs[:end]))
+            known = end
         proposal = float(_propose(self.design, state, self.seed, np.int32(len(runs)), None))
-        return Driver(self.design, self.seed, runs, capacity, state, proposal)
+        return Driver(self.design, self.seed, runs, out_of_step, capacity, state, proposal)
 
     def batch(self, size: int) -> list[float]:
         """A design without a batch rule tests the whole group at its next level."""

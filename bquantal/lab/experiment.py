@@ -57,10 +57,8 @@ class Experiment(Summarised):
         self._record, self._driver = Record(), self._new_driver(design, checked_seed(seed))
         start = {"event": "start", "seed": int(seed), "estimator": estimator}
         events = [self._commit(start)]
-        if data is not None:
-            events.append(
-                self._commit({"event": "runs", "runs": self._earlier(data), "note": "earlier data"})
-            )
+        if data is not None and (earlier := self._earlier(data)):
+            events.append(self._commit({"event": "runs", "runs": earlier, "note": "earlier data"}))
         if path is not None:
             events[0] |= {"design": to_json(design), "stop": to_json(stop)}
             self._journal = Journal.create(path, events)
@@ -89,7 +87,7 @@ class Experiment(Summarised):
         test._estimator, test.stop = start["estimator"], from_json(start["stop"], "stop", {})
         test._record = reduce(Record.after, events, Record())
         driver = test._new_driver(from_json(stored, "design", code), checked_seed(start["seed"]))
-        test._driver = driver.following(test._record.runs)
+        test._driver = driver.following(test._record.runs, test._record.out_of_step)
         test._journal = journal
         test._lines = len(events)
         announced = events[-1]["next"]
@@ -121,13 +119,17 @@ class Experiment(Summarised):
     def ask(self, n: int | None = None) -> float | Floats:
         """The level to test next, or `n` levels to test together. Asking again changes nothing.
 
-        The levels of a batch stay next in line until they have been told.
+        A batch's levels stay next in line until told, and a further batch starts with them.
         """
         self._require_current()
         if n is None:
             return self._next_level()
-        if len(self._record.pending) != checks.whole("n", n, 1, MAX_BATCH):
-            self._commit({"event": "batch", "levels": self._driver.batch(int(n))})
+        pending, n = self._record.pending, checks.whole("n", n, 1, MAX_BATCH)
+        if n == 1 and not pending:
+            return np.array([self._next_level()])
+        if len(pending) != n:
+            levels = [*pending[:n], *self._driver.batch(n)[len(pending) :]]
+            self._commit({"event": "batch", "levels": levels})
         return np.array(self._record.pending)
 
     def tell(self, response: Any, level: Any = None, *, note: str = "") -> None:
@@ -218,13 +220,9 @@ class Experiment(Summarised):
     def history(self, confidence: float = 0.95) -> pd.DataFrame:
         """Each run, with its time and note, and the estimate and interval after it."""
         runs = self._record.runs
-        table = pd.DataFrame(
-            runs, columns=Run._fields, index=pd.RangeIndex(1, len(runs) + 1, name="run")
-        )
-        table[["estimate", "lower", "upper"]] = report.running_estimates(
-            self._driver, self._estimator, confidence
-        )
-        return table
+        estimates = report.running_estimates(self._driver, self._estimator, confidence)
+        table = pd.DataFrame(runs, columns=Run._fields).join(estimates)
+        return table.set_axis(pd.RangeIndex(1, len(runs) + 1, name="run"))
 
     def remarks(self) -> list[str]:
         """What an operator should know now: that the test may stop, or that something is amiss."""
@@ -250,7 +248,7 @@ class Experiment(Summarised):
         """Memory changes last, so that it cannot run ahead of the file."""
         event = {**event, "time": now(), **({"note": str(note)} if note else {})}
         record = self._record.after(event)
-        driver = (driver or self._driver).following(record.runs)
+        driver = (driver or self._driver).following(record.runs, record.out_of_step)
         event["next"] = to_json(record.pending[0] if record.pending else driver.proposal)
         if self._journal:
             self._require_current()

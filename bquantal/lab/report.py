@@ -1,6 +1,7 @@
 """The estimate of a live test, as a table with its caveats."""
 
 import math
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -31,9 +32,9 @@ from bquantal.fitting.table import (
     two_sided_confidence,
 )
 from bquantal.lab.driver import Driver
-from bquantal.lab.record import as_data
+from bquantal.lab.record import as_data, as_rows
 
-_STUCK_RUNS = 3
+_STUCK_RUNS, _UNLIKELY = 3, 0.02
 # In standard errors of the trend.
 _WRONG_WAY = 2.3
 
@@ -50,25 +51,30 @@ def _stops(watch: Watch, design: Any, state: Any, runs: Rows) -> Any:
     return watch(design, state, runs)
 
 
-def _rows(driver: Driver) -> Rows:
-    data = as_data(driver.runs)
-    return Rows.pack(data.level, data.responses, data.trials)
-
-
 def stops(rule: Stop, estimator: str | None, driver: Driver) -> bool:
     return bool(
-        _stops(rule.watching(driver.design, estimator), driver.design, driver.state, _rows(driver))
+        _stops(
+            rule.watching(driver.design, estimator),
+            driver.design,
+            driver.state,
+            as_rows(driver.runs),
+        )
     )
 
 
-def running_estimates(driver: Driver, estimator: str | None, confidence: float) -> np.ndarray:
-    """The estimate and its limits after each run."""
-    method, rows = Estimator.of(driver.design, estimator, confidence), []
-    replay = Driver(driver.design, driver.seed)
+def running_estimates(driver: Driver, estimator: str | None, confidence: float) -> pd.DataFrame:
+    """The estimate after each run, its limits, and the estimator that gave them."""
+    design, rows = driver.design, []
+    own, fallback = (Estimator.of(design, name, confidence) for name in (estimator, "posterior"))
+    replay = Driver(design, driver.seed)
     for count in range(1, len(driver.runs) + 1):
-        replay = replay.following(driver.runs[:count])
-        rows.append(_estimate(method, replay.design, replay.state, _rows(replay))[:3])
-    return np.reshape(rows, (-1, 3))
+        replay = replay.following(driver.runs[:count], driver.out_of_step)
+        for method in (own, fallback):
+            found = _estimate(method, design, replay.state, as_rows(replay.runs))
+            if not math.isnan(found.level):
+                break
+        rows.append([*found[:3], method.name])
+    return pd.DataFrame(rows, columns=["estimate", "lower", "upper", "estimator"])
 
 
 def estimate_table(
@@ -79,7 +85,7 @@ def estimate_table(
     requirement: float | None,
     side: str,
 ) -> pd.DataFrame:
-    design, state, runs = driver.design, driver.state, _rows(driver)
+    design, state, runs = driver.design, driver.state, as_rows(driver.runs)
     data = as_data(driver.runs)
     shares = targets(design) if p is None else checks.probabilities("p", p).tolist()
     name = estimator or getattr(design, "default_estimator", "design")
@@ -127,7 +133,7 @@ def remarks(driver: Driver) -> list[str]:
     design: Any = driver.design
     if not driver.runs or not hasattr(design, "apparatus"):
         return []
-    found, level = _stuck_at_limit(driver), driver.runs[-1].level
+    found, level = _stalls(driver), driver.runs[-1].level
     if not design.limits[0] <= level <= design.limits[1]:
         found.append(f"the last level, {level:g}, is outside the limits")
     if np.sign(design.scale) * prior_check.trend(as_data(driver.runs)) < -_WRONG_WAY:
@@ -139,18 +145,23 @@ def remarks(driver: Driver) -> list[str]:
     return found
 
 
-def _stuck_at_limit(driver: Driver) -> list[str]:
-    """The last runs were alike at the end of the apparatus's range, and the design stays there."""
+def _stalls(driver: Driver) -> list[str]:
+    """The last runs were alike at one level, and the design stays there."""
     design: Any = driver.design
-    last = {run[:2] for run in driver.runs[-_STUCK_RUNS:]}
-    if len(driver.runs) < _STUCK_RUNS or len(last) > 1:
+    level, response = last = driver.runs[-1][:2]
+    alike = sum(1 for _ in takewhile(lambda run: run[:2] == last, reversed(driver.runs)))
+    if alike < _STUCK_RUNS or level != driver.proposal:
         return []
-    ((level, response),) = last
     upward = (response == 0) == (design.scale > 0)
-    end = _nearest(design.apparatus, math.inf if upward else -math.inf)
-    if level == driver.proposal == end:
+    if level == _nearest(design.apparatus, math.inf if upward else -math.inf):
+        side = "upper" if upward else "lower"
+        return [f"stuck at the {side} limit, {level:g}: L_p may lie beyond it"]
+    chance = max(p if response else 1 - p for p in targets(design))
+    is_coarse = design.levels is not None or design.resolution > 0
+    if is_coarse and chance**alike < _UNLIKELY:
         return [
-            f"stuck at the {'upper' if upward else 'lower'} limit, {level:g}: L_p may lie beyond it"
+            f"{alike} runs alike at {level:g}: the guessed scale may be too small for the gaps "
+            "between the levels that can be set"
         ]
     return []
 
@@ -158,7 +169,10 @@ def _stuck_at_limit(driver: Driver) -> list[str]:
 def _caveats(row: Any, data: Data, log: bool) -> list[str]:
     is_open = row.upper == math.inf or row.lower == (0 if log else -math.inf)
     other_ray = math.nan if row.other_ray is None else row.other_ray
-    return caveats(row.level, (data.level.min(), data.level.max()), is_open, other_ray)
+    notes = caveats(row.level, (data.level.min(), data.level.max()), is_open, other_ray)
+    if not row.lower <= row.level <= row.upper:
+        notes.append('the runs rule this estimate out: use estimator="mle" or "posterior"')
+    return notes
 
 
 def _prior_notes(
