@@ -42,6 +42,12 @@ def test_no_overlap_gives_a_labelled_bayesian_answer(run):
         assert expected in printed
 
 
+def test_groups_without_a_fit_get_or_are_pointed_to_a_bayesian_answer(run):
+    file = "dose,dead,n,group\n1,0,9,a\n2,9,9,a\n1,{},9,b\n3,{},9,b\n"
+    assert "credible interval" in run("fit assay.csv", file.format(0, 9))
+    assert "--bayes gives an answer" in run("fit assay.csv", file.format(2, 7))
+
+
 def test_group_names_stay_text_in_csv(run):
     file = "dose,dead,n,group\n1,2,9,=1+1\n2,7,9,=1+1\n-2,2,9,b\n-1,7,9,b\n"
     first, second = csv.DictReader(io.StringIO(run("fit assay.csv --csv", file)))

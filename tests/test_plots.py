@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 
@@ -68,3 +69,20 @@ def test_a_study_shows_each_designs_error():
 def test_other_things_are_refused():
     with pytest.raises(bq.InputError, match="Cannot plot a list"):
         bq.plot([1, 2])
+    with pytest.raises(bq.InputError, match="Cannot plot a Bayesian"):
+        bq.plot(bq.designs.Bayesian(location=1, scale=1))
+
+
+def test_a_plan_is_drawn_against_the_runs():
+    table = pd.DataFrame({"runs": [8, 40, 200], "assurance": [0, 0.3, 0.9]})
+    ax = bq.plot(bq.Plan(200, 0.9, 0.95, table, 1, 0.95, "mle", 100))
+    assert ax.lines[0].get_xydata().tolist() == table.to_numpy().tolist()
+
+
+def test_a_fit_is_drawn_with_the_options_of_its_table():
+    fit, asked = bq.fit(DATA, floor=0.08), {"absolute": True, "side": "upper"}
+    row = fit.quantile(0.5, **asked).iloc[0]
+    labels = legend(bq.plot(fit, p=[0.05, 0.5], **asked))
+    assert [x for x in labels if x[0] == "L"] == [
+        f"L50 = {row.estimate:.5g} (-inf to {row.upper:.5g})"
+    ]

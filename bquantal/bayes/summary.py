@@ -28,9 +28,14 @@ class PosteriorSummary(Summarised):
         return [self.heading, *sentences, f"L_p by {self.table.attrs['method']}:"], self.table
 
 
+def is_posterior(result: Any) -> bool:
+    """Whether `bq.posterior` made it."""
+    return "method" in getattr(getattr(result, "posterior", None), "attrs", ())
+
+
 def summary(result: Any, confidence: float = 0.95, *, side: str = "both") -> PosteriorSummary:
     """Summarise what `bq.posterior` returned, or the same loaded from a file."""
-    if not hasattr(result, "posterior") or "method" not in result.posterior.attrs:
+    if not is_posterior(result):
         raise InputError("summary takes a result of bq.posterior.")
     half = two_sided_confidence(confidence, side) / 2
     levels, attrs = result.posterior["L_p"], result.posterior.attrs

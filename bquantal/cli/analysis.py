@@ -6,10 +6,11 @@ import click
 
 import bquantal as bq
 from bquantal.cli.output import options, output_options, plotted, show
-from bquantal.cli.settings import confidence_option, curve_options
+from bquantal.cli.settings import confidence_option, curve_options, side_option
 from bquantal.lab.journal import Journal, is_journal
 
 _READING = ("level", "responses", "trials", "group", "responded", "decimal", "sheet")
+_BAYESIAN_INSTEAD = "The answer below is Bayesian, and depends on a weak default prior."
 
 
 def _asymptote(_: Any, __: Any, text: str | None) -> Any:
@@ -32,8 +33,8 @@ def _curve_of(journal: Journal) -> dict[str, Any]:
 @click.option("--p", "-p", type=float, multiple=True, default=[0.5], help="Repeat for several.")
 @curve_options
 @confidence_option
+@side_option
 @options(
-    click.option("--side", type=click.Choice(["both", "lower", "upper"]), default="both"),
     click.option("--firth", is_flag=True, help="Firth's penalised likelihood."),
     click.option("--robust", is_flag=True, help="Model-robust regression (MRR1)."),
     click.option("--bayes", "--bayesian", is_flag=True, help="The posterior, by NUTS."),
@@ -79,37 +80,42 @@ def fit(
         raise click.UsageError("--firth cannot be combined with --robust or --bayes.")
     if robust and {"floor", "ceiling"} & set(model):
         raise click.UsageError("--robust takes no --floor or --ceiling.")
+    asked: dict[str, Any] = {"confidence": confidence, "side": side}
     lines = []
     if not bayes:
         try:
-            result = (
-                bq.mrr1(data, **model)
-                if robust
-                else bq.fit(data, method="firth" if firth else "mle", **model)
-            )
+            result = _fitted(data, model, robust, firth)
         except bq.FitError as error:
             if firth or not str(error).startswith("No maximum"):
                 raise
-            lines = [
-                str(error).split(". ")[0] + ".",
-                "The answer below is Bayesian, and depends on a weak default prior.",
-            ]
+            lines = [str(error).split(". ")[0] + ".", _BAYESIAN_INSTEAD]
         else:
-            asked = {} if robust else {"absolute": absolute}
-            table = result.quantile(p, confidence, side=side, **asked)
-            unreached = [
-                f"The curve does not reach p = {each:g} within the tested levels."
-                for each in table.attrs.get("unreached", [])
-            ]
-            show(
-                result.describe() + unreached,
-                table,
-                plotted(result, p=p, confidence=confidence),
-                **rest,
-            )
+            asked |= {"p": p} | ({} if robust else {"absolute": absolute})
+            table = result.quantile(**asked)
+            show(result.describe() + _gaps(table), table, plotted(result, **asked), **rest)
             return
     result = bq.posterior(
         data, p, robust=robust, absolute=absolute, seed=seed, pointwise=robust, **model
     )
-    summary = bq.summary(result, confidence, side=side)
-    show(lines + summary.describe(), summary.table, plotted(result, confidence=confidence), **rest)
+    summary = bq.summary(result, **asked)
+    show(lines + summary.describe(), summary.table, plotted(result, **asked), **rest)
+
+
+def _fitted(data: Any, model: dict[str, Any], robust: bool, firth: bool) -> Any:
+    if robust:
+        return bq.mrr1(data, **model)
+    result = bq.fit(data, method="firth" if firth else "mle", **model)
+    if hasattr(result, "groups") and result.location.isna().all() and not firth:
+        raise bq.FitError("No maximum-likelihood estimate exists for any group")
+    return result
+
+
+def _gaps(table: Any) -> list[str]:
+    """Why rows are missing or empty."""
+    lines = [
+        f"The curve does not reach p = {p:g} within the tested levels."
+        for p in table.attrs.get("unreached", [])
+    ]
+    if "group" in table and table["estimate"].isna().any():
+        lines.append("For a group without a fit, --bayes gives an answer.")
+    return lines

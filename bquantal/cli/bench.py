@@ -63,12 +63,11 @@ def ask(journal: str, count: int | None) -> None:
     """Print the next level, and nothing else."""
     # The journal holds its next level, which saves loading JAX.
     known = Journal(journal).read()[-1]["next"] if count is None else None
-    if known is not None:
-        click.echo(known)
-    elif count is None:
-        click.echo(bq.Experiment.open(journal).ask())
+    if count is not None:
+        levels = bq.Experiment.open(journal).ask(count).tolist()
     else:
-        click.echo("\n".join(map(str, bq.Experiment.open(journal).ask(count).tolist())))
+        levels = [bq.Experiment.open(journal).ask() if known is None else known]
+    click.echo("\n".join(f"{level:.15g}" for level in levels))
 
 
 @click.command()
@@ -93,20 +92,26 @@ def undo(journal: str, note: str) -> None:
 @click.command()
 @_journal
 @settings.confidence_option
+@settings.side_option
 @click.option(
     "--requirement", type=float, help="Also give the chance that L_p is below this level."
 )
 @click.option("--history", is_flag=True, help="List every run instead.")
 @output_options
 def status(
-    journal: str, confidence: float, requirement: float | None, history: bool, **output: Any
+    journal: str,
+    confidence: float,
+    side: str,
+    requirement: float | None,
+    history: bool,
+    **output: Any,
 ) -> None:
     """Show the estimate so far."""
     test = bq.Experiment.open(journal)
     table = (
         test.history(confidence).reset_index()
         if history
-        else test.estimate(confidence, requirement=requirement)
+        else test.estimate(confidence, side=side, requirement=requirement)
     )
     facts: dict[str, Any] = {"runs": len(test), "next": test.ask(), "done": test.done}
     text = table.to_string(index=False) if history else None

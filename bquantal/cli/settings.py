@@ -25,6 +25,7 @@ _SETTINGS = ("p", "location", "scale", "link", "log", "limits", "resolution", "l
 design_choice = click.Choice(list(DESIGNS), case_sensitive=False)
 link_choice = click.Choice(LINKS, case_sensitive=False)
 confidence_option = click.option("--confidence", type=float, default=0.95)
+side_option = click.option("--side", type=click.Choice(["both", "lower", "upper"]), default="both")
 curve_options = options(
     click.option(
         "--link", type=link_choice, help="[default: logit; probit for the classical designs]"

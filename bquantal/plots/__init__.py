@@ -3,6 +3,7 @@
 from typing import Any
 
 from bquantal.bayes.conversions import Prior
+from bquantal.bayes.summary import is_posterior
 from bquantal.core.curves import Curve
 from bquantal.core.data import Counts
 from bquantal.core.errors import InputError
@@ -32,11 +33,11 @@ _PLOTS: dict[type, Any] = {
 def plot(result: Any, ax: Any = None, **options: Any) -> Any:
     """Draw any result, or data, a curve or a prior, and return the matplotlib axes.
 
-    Fits take `p` and `confidence`; posteriors and experiments, `confidence`; a study, the labels
-    to choose its rows by, such as `truth="probit"`.
+    Fits take the options of their `quantile`; posteriors, `confidence` and `side`; experiments,
+    `confidence`; a study, the labels to choose its rows by, such as `truth="probit"`.
     """
     draw = next((draw for kind, draw in _PLOTS.items() if isinstance(result, kind)), None)
-    if draw is None and hasattr(result, "posterior") and "L_p" in result.posterior:
+    if draw is None and is_posterior(result):
         draw = curves.posterior
     if draw is None:
         raise InputError(f"Cannot plot a {type(result).__name__}.")

@@ -28,8 +28,8 @@ def curve(ax: Any, curve: Any) -> None:
     ax.plot(levels, curve.predict(levels), color=MAIN)
 
 
-def fit(ax: Any, fit: Any, p: Any = 0.5, confidence: float = 0.95) -> None:
-    table = fit.quantile(p, confidence)
+def fit(ax: Any, fit: Any, p: Any = 0.5, confidence: float = 0.95, **asked: Any) -> None:
+    table = fit.quantile(p, confidence, **asked).dropna()
     levels = marks.level_grid(ax, [*fit.data.level, *table["estimate"]], fit.log)
     marks.observations(ax, fit.data.level, fit.data.responses, fit.data.trials)
     named(ax.plot(levels, fit.predict(levels), color=MAIN), f"{fit.link.name} fit")
@@ -40,14 +40,15 @@ def fit(ax: Any, fit: Any, p: Any = 0.5, confidence: float = 0.95) -> None:
     marks.quantiles(ax, table, fit.predict(table["estimate"]))
 
 
-def grouped_fit(ax: Any, fits: Any, p: Any = 0.5, confidence: float = 0.95) -> None:
+def grouped_fit(ax: Any, fits: Any, p: Any = 0.5, confidence: float = 0.95, **asked: Any) -> None:
     checks.require(
         len(fits) <= _MOST_GROUPS,
         "The number of groups",
         len(fits),
         f"a plot shows at most {_MOST_GROUPS}; plot fits[name]",
     )
-    levels, table = marks.level_grid(ax, fits.data.level, fits.log), fits.quantile(p, confidence)
+    levels = marks.level_grid(ax, fits.data.level, fits.log)
+    table = fits.quantile(p, confidence, **asked)
     for index, ((name, _, part), chances) in enumerate(
         zip(groups(fits.data), fits.predict(levels), strict=True)
     ):
@@ -57,7 +58,7 @@ def grouped_fit(ax: Any, fits: Any, p: Any = 0.5, confidence: float = 0.95) -> N
         marks.quantiles(ax, rows, fits.predict(rows["estimate"])[index], colour)
 
 
-def flexible_fit(ax: Any, fit: Any, p: Any = 0.5, confidence: float = 0.95) -> None:
+def flexible_fit(ax: Any, fit: Any, p: Any = 0.5, confidence: float = 0.95, **asked: Any) -> None:
     """An MRR1 fit with both its parts, a local fit, or a model with named parameters."""
     levels = marks.level_grid(ax, fit.data.level, fit.log)
     marks.observations(ax, fit.data.level, fit.data.responses, fit.data.trials)
@@ -73,7 +74,7 @@ def flexible_fit(ax: Any, fit: Any, p: Any = 0.5, confidence: float = 0.95) -> N
         )
         label = f"mix ({fit.mixing:.0%} model)"
     named(ax.plot(levels, fit.predict(levels), color=MAIN), label)
-    limits, table = fit.band(confidence=confidence), fit.quantile(p, confidence)
+    limits, table = fit.band(confidence=confidence), fit.quantile(p, confidence, **asked)
     marks.band(ax, limits["level"], limits["lower"], limits["upper"], confidence)
     marks.quantiles(ax, table, table["p"])
 
@@ -88,9 +89,9 @@ def prior(ax: Any, prior: Any, count: int = 60) -> None:
     marks.quantiles(ax, prior.quantile(0.5), [0.5])
 
 
-def posterior(ax: Any, result: Any, confidence: float = 0.95) -> None:
+def posterior(ax: Any, result: Any, confidence: float = 0.95, side: str = "both") -> None:
     """The curve's median and band. Where the draws do not define the curve, the density of L_p."""
-    draws, table = result.posterior, summary(result, confidence).table
+    draws, table = result.posterior, summary(result, confidence, side=side).table
     if "curve" not in draws and draws.attrs["link"] not in LINKS:
         for p in draws["p"].values:
             levels = draws["L_p"].sel(p=p).values

@@ -79,6 +79,6 @@ def study(ax: Any, study: Any, **chosen: Any) -> None:
 
 
 def plan(ax: Any, plan: Any) -> None:
-    ax.plot(plan.table["assurance"], color=MAIN, marker=".")
+    ax.plot(plan.table["runs"], plan.table["assurance"], color=MAIN, marker=".")
     named(ax.axvline(plan.runs, color=ACCENT, linewidth=1), f"{plan.runs} runs")
     ax.set(xlabel="runs", ylabel=f"chance of a half-width within {plan.half_width:g}")
