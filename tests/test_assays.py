@@ -1,6 +1,7 @@
 """Floors and ceilings, groups, potency and one-sided bounds."""
 
 import json
+import pickle
 
 import numpy as np
 import oracles
@@ -161,3 +162,36 @@ def test_parallel_slopes_and_potency_match_the_published_glm():
         assert (contrast @ best) ** 2 / (contrast @ covariance @ contrast) == pytest.approx(
             CUTOFF, rel=1e-4
         )
+
+
+def test_a_group_of_controls_serves_every_other_group():
+    doses, dead = [1, 2, 4, 8, 16], [5, 8, 12, 17, 19]
+    data = bq.Data(
+        [0, 0, *doses * 2], [1, 3, *dead * 2], [10, 10] + [20] * 10, list("ccAAAAABBBBB")
+    )
+    table = bq.fit(data, log=True).quantile()
+    alone = bq.fit(bq.Data([0, *doses], [4, *dead], 20), log=True).quantile()
+    assert table.group.tolist() == ["A", "B"]
+    np.testing.assert_allclose(table.iloc[:, 1:5], alone.iloc[[0, 0], :4], rtol=1e-6)
+    with pytest.raises(bq.InputError, match=r"\['c', 'd'\] hold only controls"):
+        bq.fit(bq.Data(data.level, data.responses, data.trials, list("cdAAAAABBBBB")), log=True)
+
+
+def test_groups_that_run_opposite_ways_have_no_potency_and_are_not_pooled():
+    dead = [1, 4, 9, 13, 18]
+    data = bq.Data([1, 2, 3, 4, 5] * 2, dead + dead[::-1], 20, list("aaaaabbbbb"))
+    with pytest.raises(bq.FitError, match="slopes cancel"):
+        bq.fit(data).potency()
+    with pytest.raises(bq.InputError, match="runs the other way"):
+        bq.posterior(data, pool=True)
+
+
+def test_grouped_fits_can_be_sent_to_another_process():
+    fits = bq.fit(bq.Data([1, 2, 3] * 2, [1, 4, 9, 2, 5, 7], 10, list("aaabbb")))
+    assert pickle.loads(pickle.dumps(fits)).quantile().equals(fits.quantile())
+
+
+def test_a_step_above_a_floor_is_sampled_without_divergences():
+    found = bq.posterior(bq.Data([0, 1, 2, 4, 8], [1, 1, 0, 20, 20], 20), log=True)
+    assert not found.sample_stats["diverging"].any()
+    assert float(found.posterior["L_p"].median()) == pytest.approx(8**0.5, rel=0.05)

@@ -65,3 +65,12 @@ def test_own_link_is_inverted_numerically():
 def test_unknown_link_lists_the_known():
     with pytest.raises(bq.InputError, match=r"'logistic'.*logit, probit"):
         bq.Curve("logistic")
+
+
+def test_a_users_link_must_be_a_distribution_in_jax():
+    log_sigmoid = jax.nn.log_sigmoid
+    for pair in (lambda z: log_sigmoid(-z), log_sigmoid), (log_sigmoid, log_sigmoid):
+        with pytest.raises(bq.InputError, match="the cdf must rise"):
+            bq.Link(*pair)
+    with pytest.raises(bq.InputError, match="JAX cannot run"):
+        bq.Link(stats.norm.logcdf, stats.norm.logsf)

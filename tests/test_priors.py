@@ -110,3 +110,8 @@ def test_a_belief_holds_with_its_confidence(log, sign):
 def test_bad_priors_are_named(build, message):
     with pytest.raises(bq.InputError, match=message):
         build()
+
+
+def test_a_scipy_distribution_is_refused_by_name():
+    with pytest.raises(bq.InputError, match=r"prior of location.*numpyro"):
+        bq.Prior({"location": stats.norm(0, 1)}, scale=1)

@@ -27,6 +27,7 @@ class Transported(NamedTuple):
     """Location and scale through a `Transport`; then nuisance parameters on the logit scale.
 
     `link` and `rows` only have to approximate the model. They shape the map, not the posterior.
+    So do `walls`: the rows that bound the location of a steep curve.
     """
 
     density: Density
@@ -34,11 +35,11 @@ class Transported(NamedTuple):
     link: BoundedLink
     rows: Rows
     nuisances: tuple[str, ...]
-    has_walls: bool
+    walls: Rows
 
     def prepared(self) -> Mapping:
         grid = settled(self.density, self.link, self.rows, shape=_GRID)
-        transport = Transport.of(grid, self.frame.link, self.rows if self.has_walls else None)
+        transport = Transport.of(grid, self.frame.link, self.walls)
 
         def unconstrained(x: Array) -> tuple[dict[str, Array], Array]:
             location, log_scale, log_jacobian = transport(x[:2])

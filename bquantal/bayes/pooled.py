@@ -8,9 +8,9 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions import constraints
-from scipy.special import logit
+from scipy.special import logit, ndtri
 
-from bquantal.bayes import numpyro_prior, nuts, sampling
+from bquantal.bayes import numpyro_prior, nuts, prior_check, sampling
 from bquantal.bayes.coordinates import Mapping
 from bquantal.bayes.draws import with_levels
 from bquantal.bayes.inference_data import Sample
@@ -23,6 +23,7 @@ from bquantal.core import checks
 from bquantal.core.compiling import compiled
 from bquantal.core.curves import Curve
 from bquantal.core.data import Data
+from bquantal.core.errors import InputError
 from bquantal.core.rows import Rows
 from bquantal.fitting.assay import groups
 
@@ -108,6 +109,17 @@ def _alone(link: Any, rows: Rows) -> tuple[Array, Array]:
     return mean, jnp.sum(grid.weights * (nodes - mean[:, None, None]) ** 2, axis=(1, 2))
 
 
+def _require_one_direction(data: Data, frame: Curve) -> None:
+    # Among many groups, some trends are contrary by chance.
+    contrary = ndtri(0.01 / len(data.group_names))
+    for name, _, part in groups(data):
+        if np.sign(frame.scale) * prior_check.trend(part) < contrary:
+            raise InputError(
+                f"Pooled curves all {'rise' if frame.scale > 0 else 'fall'}, but group {name!r} "
+                "runs the other way. Leave it out, or do not pool."
+            )
+
+
 def sample(whole: Problem, request: sampling.Request, random: np.random.Generator) -> Sample:
     """`whole` is the problem of all rows. Its prior becomes that of the typical group."""
     data, frame, (chains, draws, _) = whole.assay.data, whole.frame, request.settings
@@ -123,6 +135,7 @@ def sample(whole: Problem, request: sampling.Request, random: np.random.Generato
     model = _Model(curves, density, frame, data.group_codes, count)
 
     parts: list[tuple[np.ndarray, Data]] = [(rows, part) for _, rows, part in groups(data)]
+    _require_one_direction(data, frame)
     stand_ins = [sampling.stand_in(whole, part, nuisances) for _, part in parts]
     moments = np.array([_alone(link, rows) for link, rows, _ in stand_ins])
     centre = np.append(np.zeros(4), [[0, 0, *logit(guesses)] for _, _, guesses in stand_ins])

@@ -17,7 +17,7 @@ from bquantal.core.data import Data
 from bquantal.core.devices import on_device
 from bquantal.core.errors import SamplingWarning
 from bquantal.core.links import LinkLike, as_link
-from bquantal.fitting.assay import require_data, require_one_group, subset
+from bquantal.fitting.assay import require_data, require_one_group, subset, with_shared_controls
 
 MAX_POINTWISE = 100_000_000
 
@@ -66,6 +66,7 @@ def posterior(
         SamplingWarning: Three attempts all left divergences, a high R-hat or a low ESS.
     """
     require_data(data)
+    data = with_shared_controls(data, log)
     chains, draws = checks.whole("chains", chains, 1, 64), checks.whole("draws", draws, 10, 10**6)
     cells = chains * draws * len(data) * pointwise
     rule = f"the limit is {MAX_POINTWISE:,}; pass pointwise=False"
@@ -142,7 +143,9 @@ def _attributes(sample: inference_data.Sample, options: Any, request: Any) -> di
     curve = f"the curve {getattr(options.function, '__name__', 'given')}"
     if options.function is None:
         falls = sample.posterior["scale"][0] < 0
-        attrs["direction"] = "falling" if falls.all() else "mixed" if falls.any() else "rising"
+        attrs["direction"] = (
+            "falling" if falls.all() else "rising or falling" if falls.any() else "rising"
+        )
         attrs["link"] = options.link.name
         axis = "ln(level)" if options.log else "level"
         curve = f"a {attrs['direction']} {options.link.name} curve in {axis}"

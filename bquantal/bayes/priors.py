@@ -5,6 +5,7 @@ A density is in the standard units of a `frame`: a design's guessed curve, or on
 
 import inspect
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import jax
@@ -67,6 +68,10 @@ def checked_prior(prior: Any, log: bool) -> Any:
     if hasattr(prior, "stated_prior") and prior.guess.log != log:
         raise InputError(f"The prior was made with log={prior.guess.log}, but log is {log} here.")
     if isinstance(prior, Mapping):
+        for name, each in prior.items():
+            is_usable = hasattr(each, "log_prob") or isinstance(each, Array | np.ndarray | Real)
+            rule = "give a number, or a distribution from numpyro.distributions"
+            checks.require(is_usable, f"The prior of {name}", type(each), rule)
         return jax.tree.map(lambda x: float(x) if isinstance(x, int) else x, dict(prior))
     if prior is None or isinstance(prior, FakeData | Belief):
         return prior

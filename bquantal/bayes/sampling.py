@@ -1,6 +1,7 @@
 """Sample one group's posterior, and say what a reader must know about it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from bquantal.core.asymptotes import BoundedLink
 from bquantal.core.checks import Floats
 from bquantal.core.data import Data
 from bquantal.core.errors import InputError
+from bquantal.core.likelihood import log_terms
 from bquantal.core.rows import Rows
 
 BETA_BINOMIAL = "the rows scatter more than binomially, so the model is beta-binomial"
@@ -60,8 +62,20 @@ def _coordinates(
 
     link, rows, guesses = stand_in(problem, data, model.nuisances)
     starts = np.append([0, 0], logit(guesses)) + random.uniform(-1, 1, (chains, 2 + len(guesses)))
-    has_walls = problem.assay.is_plain
-    return Transported(density, frame, link, rows, model.nuisances, has_walls), starts
+    walls = rows if problem.assay.is_plain else _as_step(link, rows)
+    return Transported(density, frame, link, rows, model.nuisances, walls), starts
+
+
+def _as_step(link: BoundedLink, rows: Rows) -> Rows:
+    """The rows without the outcomes that the best step puts down to the floor or the ceiling."""
+    level, index = np.unique(rows.level[: rows.count], return_inverse=True)
+    low, high = (
+        log_terms((np.log(p), np.log1p(-p)), rows, np)[: rows.count]
+        for p in np.clip(link.ends, 1e-9, 1 - 1e-9)
+    )
+    gains = np.bincount(index, low - high).cumsum()
+    last_low = np.append(-np.inf, level)[np.append(0, gains).argmax()]
+    return replace(rows, responses=rows.trials * (rows.level > last_low))
 
 
 def stand_in(

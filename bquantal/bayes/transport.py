@@ -89,15 +89,12 @@ class Transport(NamedTuple):
     log_widths: Array
 
     @classmethod
-    def of(cls, grid: Grid, link: Link, rows: Rows | None) -> "Transport":
-        """`rows` is None where a floor or ceiling takes the walls away."""
+    def of(cls, grid: Grid, link: Link, rows: Rows) -> "Transport":
         lines, mass = grid.log_scale[:, 0], grid.weights.sum(axis=1)
         scores = ndtri(jnp.clip(jnp.cumsum(mass) - mass / 2, 1e-12, 1 - 1e-12))
         (centre, spread), scale = grid.line_moments(), jnp.exp(lines)
         steep = jnp.argmax(scores > -2.5)
-        walls = Walls(centre[steep], *jnp.zeros(4))
-        if rows is not None:
-            walls = Walls.of(link, rows, centre[steep], 4 * (spread[steep] + scale[steep]))
+        walls = Walls.of(link, rows, centre[steep], 4 * (spread[steep] + scale[steep]))
         unit = scale + walls.size
         # Against a wall, the width is that of the wall's own softness.
         softness = 0.4 / jnp.clip(jnp.abs(walls.inset) + jnp.abs(walls.drift), 1, 3)

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
@@ -10,6 +10,21 @@ from bquantal.core.errors import InputError
 
 # With fewer numbers than this, a call spends longer reaching an accelerator than computing.
 _WORTH_THE_TRIP = 200_000
+
+
+class Place(NamedTuple):
+    """A device by name, since the device itself cannot be pickled."""
+
+    platform: str
+    number: int
+
+    @classmethod
+    def of(cls, device: Any) -> "Place":
+        return cls(device.platform, local_devices(device.platform).index(device))
+
+    def device(self) -> Any:
+        devices = local_devices(self.platform)
+        return devices[self.number % len(devices)]
 
 
 def on_device(device: Any) -> AbstractContextManager[Any]:

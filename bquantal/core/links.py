@@ -10,14 +10,18 @@ from typing import Any, SupportsIndex, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
 from bquantal.core import tails
+from bquantal.core.compiling import is_traced
 from bquantal.core.errors import InputError
 from bquantal.core.newton import find_root
 from bquantal.core.tails import Elementwise, Pair
+
+_PROBES = np.array([-1.0, 0.5, 2.0])
 
 
 @jax.tree_util.register_static
@@ -36,6 +40,28 @@ class Link:
     inverse: Elementwise | None = None
     _both: Callable[[Array], Pair] | None = field(default=None, repr=False)
     _cdf: Elementwise | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self._both is None:
+            self._require_distribution()
+
+    def _require_distribution(self) -> None:
+        try:
+            with jax.ensure_compile_time_eval():
+                found = jax.jit(lambda z: (self.log_cdf(z), self.log_sf(z)))(_PROBES)
+        except (jax.errors.JAXTypeError, TypeError) as error:
+            raise InputError(
+                "JAX cannot run the link's log_cdf and log_sf on an array. Write them with "
+                "jax.numpy or jax.scipy, not numpy, scipy or math."
+            ) from error
+        if is_traced(found):
+            return
+        cdf, sf = np.exp(found)
+        if (abs(cdf + sf - 1) > 1e-3).any() or (np.diff(cdf) < -1e-6).any():
+            raise InputError(
+                f"At z = {_PROBES.tolist()} the link's cdf is {cdf.round(3)} and its sf is "
+                f"{sf.round(3)}. Give (log_cdf, log_sf): the cdf must rise, and the sum be 1."
+            )
 
     def __hash__(self) -> int:
         return hash(self.log_cdf)

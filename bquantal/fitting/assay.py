@@ -83,6 +83,29 @@ def require_one_group(data: Any) -> None:
     checks.require(count <= 1, "The number of groups", count, rule)
 
 
+def with_shared_controls(data: Data, log: bool) -> Data:
+    """With `log`, a group of controls alone is no group: its totals become each other group's."""
+    if not log or len(data.group_names) < 2:
+        return data
+    names = np.array(data.group_names, object)
+    is_dosed = np.bincount(data.group_codes, data.level != 0, len(names)) > 0
+    if is_dosed.all() or not is_dosed.any():
+        return data
+    if np.count_nonzero(~is_dosed) > 1:
+        raise InputError(
+            f"Groups {names[~is_dosed][:10].tolist()} hold only controls. Give each control the "
+            "name of the group that it serves, or give all one name if they serve every group."
+        )
+    dosed, count = is_dosed[data.group_codes], len(names) - 1
+    level, responses, trials = (
+        np.append(column[dosed], np.full(count, column[~dosed].sum()))
+        for column in (data.level, data.responses, data.trials)
+    )
+    return Data(
+        level, responses, trials, np.append(names[data.group_codes[dosed]], names[is_dosed])
+    )
+
+
 def subset(data: Data, rows: Any) -> Data:
     return jax.tree.map(lambda values: values[rows], data)
 

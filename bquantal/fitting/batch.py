@@ -12,7 +12,7 @@ from jax import Array
 
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.devices import device_for, on_device
+from bquantal.core.devices import Place, device_for, on_device
 from bquantal.core.links import Link
 from bquantal.core.rows import Rows
 from bquantal.fitting.line import Line, LineFit, fit_line
@@ -46,7 +46,7 @@ class Batch:
     def __init__(
         self, link: Link, firth: bool, columns: Floats, group: np.ndarray, groups: int
     ) -> None:
-        self._link, self._firth, self._device = link, firth, device_for(columns.size)
+        self._link, self._firth, self._place = link, firth, Place.of(device_for(columns.size))
         self._sizes = np.bincount(group, minlength=groups)
         order = np.argsort(group, kind="stable")
         place = np.arange(len(group)) - (self._sizes.cumsum() - self._sizes)[group[order]]
@@ -72,12 +72,12 @@ class Batch:
         return self._by_chunks(of_chunk, np.argsort(weakness))
 
     def _by_chunks(self, function: Callable[[Rows, np.ndarray], Any], order: np.ndarray) -> Any:
-        size = 256 if self._device.platform == "cpu" else 32_768
+        size = 256 if self._place.platform == "cpu" else 32_768
 
         def part(chosen: np.ndarray) -> Any:
             level, responses, trials = self._padded[:, chosen]
             rows = Rows(level, responses, trials, np.int32(self._sizes[chosen].max()), _BLOCK)
-            with on_device(self._device):
+            with on_device(self._place.device()):
                 return function(rows, chosen)
 
         first, *rest = np.pad(order, (0, -len(order) % size), "edge").reshape(-1, size)

@@ -6,7 +6,7 @@ from bquantal.core import checks
 from bquantal.core.data import Data
 from bquantal.core.devices import on_device
 from bquantal.core.links import LinkLike, as_link
-from bquantal.fitting.assay import Assay, require_data
+from bquantal.fitting.assay import Assay, require_data, with_shared_controls
 from bquantal.fitting.dispersion import Dispersion
 from bquantal.fitting.grouped import GroupedFit, Method
 from bquantal.fitting.result import METHODS
@@ -37,7 +37,7 @@ def fit(
         link: "logit", "probit", "cloglog", "cauchit", or a `Link` of your own.
         model: A `Model`, such as `ShatterGap()`, in place of the link. Returns a `ModelFit`.
         log: Fit in ln(level). Rows at level 0 are then controls, and if any responded the floor is
-            estimated.
+            estimated. A group that holds only controls serves all the others.
         method: "mle", or "firth" for the Jeffreys penalty, which needs no overlap.
         dispersion: The factor on the binomial variance. By default it is estimated where Pearson's
             test finds extra scatter, and is 1 otherwise.
@@ -48,6 +48,7 @@ def fit(
         FitError: No maximum exists. The message says why, and what to do instead.
     """
     require_data(data)
+    data = with_shared_controls(data, log)
     plain = (link, method, floor, ceiling) == ("logit", "mle", None, None)
     checks.require(
         model is None or plain, "model", model, "it takes no link, method, floor or ceiling"

@@ -28,7 +28,7 @@ from bquantal.fitting.overlap import Overlap
 from bquantal.fitting.starts import step_starts, thinned
 
 # Below this, in link units across the overlap, the slope is rounding error.
-_FLAT = 1e-9
+FLAT = 1e-9
 
 
 @jax.tree_util.register_dataclass
@@ -127,7 +127,7 @@ class LineFit(NamedTuple):
 
     @property
     def found(self) -> Array:
-        return self.converged & (abs(self.theta[1]) > _FLAT)
+        return self.converged & (abs(self.theta[1]) > FLAT)
 
     def position(self, z: Any) -> Any:
         """Where on the link's axis the line reaches z."""

@@ -11,9 +11,10 @@ from scipy.special import chdtrc, fdtrc
 from bquantal.core.axis import from_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
+from bquantal.core.errors import FitError
 from bquantal.core.newton import Quadratic, climb
 from bquantal.fitting.dispersion import SIGNIFICANCE, Dispersion, PearsonTest
-from bquantal.fitting.line import Line
+from bquantal.fitting.line import FLAT, Line
 from bquantal.fitting.profile import eliminated
 from bquantal.fitting.result import Fit
 from bquantal.fitting.table import WIDENED
@@ -74,6 +75,10 @@ class CommonSlope:
         return float(self._spreads @ [local.gradient[0] for _, local in self._solve(slope)])
 
     def potency(self, reference: int, confidence: float) -> pd.DataFrame:
+        if abs(self._slope) * self._spreads.max() < FLAT:
+            raise FitError(
+                "The groups' slopes cancel: the common slope is zero, so no potency exists."
+            )
         curvatures = np.array(
             [eliminated(-np.asarray(local.hessian), 2) for _, local in self._solutions]
         )

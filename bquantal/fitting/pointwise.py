@@ -51,7 +51,7 @@ class Pointwise(NamedTuple):
 class Mixture(NamedTuple):
     """Weighted means of fitted probabilities, and the two parts of their variance.
 
-    The first row is the estimate. Any other is a less smooth version, which the limits must cover
+    The first row is the estimate. Any other is a less biased version, which the limits must cover
     too. `noise` is the mean of the fits' variances, and `discord` the spread between the fits.
     """
 
@@ -63,8 +63,8 @@ class Mixture(NamedTuple):
     def probability(self) -> Floats:
         return np.asarray(self.means[0])
 
-    def joined(self, weight: float, other: "Mixture") -> "Mixture":
-        """This one with the given weight, and the other with the rest."""
+    def joined(self, weight: Floats, other: "Mixture") -> "Mixture":
+        """This one with the given weight for each row, and the other with the rest."""
         means, noise, discord = (
             weight * ours + (1 - weight) * theirs for ours, theirs in zip(self, other, strict=True)
         )

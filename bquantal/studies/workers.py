@@ -9,13 +9,13 @@ from functools import cached_property, lru_cache
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 from tqdm import tqdm
 
 from bquantal.core import checks
-from bquantal.core.devices import local_devices, on_device
+from bquantal.core.devices import Place, on_device
 from bquantal.core.errors import InputError
 from bquantal.designs.estimators import has_asymptotes
 from bquantal.studies import engine
@@ -24,17 +24,6 @@ from bquantal.studies.engine import Job, Outcome
 # Enough to fill a cluster, yet few enough that finished results cannot fill the memory.
 _TASKS_IN_FLIGHT = 256
 _FEWEST_TASKS = 16
-
-
-class Place(NamedTuple):
-    """A device by name, since the device itself cannot be sent to another process."""
-
-    platform: str
-    number: int
-
-    def device(self) -> Any:
-        devices = local_devices(self.platform)
-        return devices[self.number % len(devices)]
 
 
 class _Cargo:
@@ -186,5 +175,4 @@ def _named(device: Any) -> tuple[str | None, list[int]]:
     are_alike = len({getattr(each, "platform", None) for each in devices}) == 1
     rule = "give 'cpu', 'gpu', a JAX device, or a list of devices of one kind"
     checks.require(are_alike and isinstance(devices[0], jax.Device), "device", device, rule)
-    platform = devices[0].platform
-    return platform, [jax.local_devices(backend=platform).index(each) for each in devices]
+    return devices[0].platform, [Place.of(each).number for each in devices]

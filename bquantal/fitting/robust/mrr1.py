@@ -146,7 +146,12 @@ class RobustFit(FlexibleFit):
         model = self.part.at(position).alone()
         if self.mixing == 1 and self.local.smoother.exact:
             return model
-        return model.joined(self.mixing, self.local.mixture(position))
+        weights = [self.mixing]
+        if self._rule == "leave-one-out":
+            # A small sample can favour a wrong model by chance, so the limits must also cover a
+            # curve that trusts it less.
+            weights.append(self.mixing**3)
+        return model.joined(np.array(weights)[:, None], self.local.mixture(position))
 
     @cached_property
     def _monotone(self) -> Monotone:
