@@ -77,8 +77,20 @@ def other_cells(replications):
         show(title, ours[:, 0] / theirs[:, 0], ours[:, 1])
 
 
+def wild_guesses(replications):
+    for title, guess in [
+        ("location 100 scales off", (110, 1)),
+        ("scale 30 times too large", (30, 30)),
+        ("scale 5 times too small", (10.5, 1 / 5)),
+        ("scale 30 times too small", (10.5, 1 / 30)),
+    ]:
+        mse, coverage = score(bq.designs.Bayesian, guess, 0.9, TRUTH, 40, replications)
+        print(f"{title:44} RMSE of L90 {mse**0.5:.2f} scales; coverage {coverage:.1%}")
+
+
 if __name__ == "__main__":
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 4000
     if REFERENCE.exists():
         published_cells(count)
     other_cells(count // 4)
+    wild_guesses(count // 2)

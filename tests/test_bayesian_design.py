@@ -127,3 +127,10 @@ def test_a_floor_is_allowed_for(floor):
     aware = bq.simulate(design(p=0.5, floor=floor), truth, 90, 64, progress=False)
     assert aware.crossings == pytest.approx([10])
     assert abs(np.median(aware.error)) < 0.25
+
+
+def test_intervals_recover_from_a_scale_guessed_30_times_too_small():
+    found = bq.simulate(
+        design(location=10.5, scale=1 / 30), TRUTH, 40, 320, confidence=0.9, progress=False
+    )
+    assert found.summary()["coverage"] > 0.7

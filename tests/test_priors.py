@@ -53,9 +53,9 @@ def test_fake_data_leave_the_scales_prior_as_it_is(link, fake, x64):
     for scale in (0.05, 1.0, 40.0, 1e6):
         location = 10 + 0.01 * max(scale, 1) * np.sinh(np.linspace(-13, 13, 20_001))
         marginal = integrate.trapezoid(np.exp(at(location, scale)), location)
-        expected = (
-            stats.t.pdf(np.log(scale), base.scale_df, base.scale_centre, base.scale_spread) / scale
-        )
+        excess = np.log(scale) - base.scale_centre
+        parts = stats.t.pdf(excess, [100, 10], [0, 2.7], [1, 1.5])
+        expected = parts @ [0.96, 0.04] / scale
         assert marginal == pytest.approx(expected, rel=0.02)
 
 
@@ -115,3 +115,16 @@ def test_bad_priors_are_named(build, message):
 def test_a_scipy_distribution_is_refused_by_name():
     with pytest.raises(bq.InputError, match=r"prior of location.*numpyro"):
         bq.Prior({"location": stats.norm(0, 1)}, scale=1)
+
+
+def test_the_default_priors_density_draws_and_numpyro_model_agree(x64):
+    prior = bq.Prior(location=0, scale=1)
+    location, log_scale = np.array([0.3, -40, 7]), np.array([0.2, 3.5, -2])
+    by_numpyro = [
+        log_density(prior, (), {}, {"location": at, "scale": np.exp(size)})[0] + size
+        for at, size in zip(location, log_scale, strict=True)
+    ]
+    assert np.ptp(prior.density.log_density(location, log_scale) - np.array(by_numpyro)) < 1e-9
+    drawn = np.log(prior.draw(200_000)[1])
+    far = 0.96 * stats.t.sf(3.02, 100) + 0.04 * stats.t.sf((3.02 - 2.7) / 1.5, 10)
+    assert np.mean(drawn > 3) == pytest.approx(far, rel=0.05)

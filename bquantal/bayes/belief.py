@@ -84,6 +84,8 @@ class Belief(eqx.Module):
                 base.scale_spread * np.exp(x[3]),
                 base.scale_df,
                 z[stated.sum(axis=1).argmax(), 0] + x[4],
+                # A single range leaves the scale open.
+                doubt=base.doubt if len(self.p) == 1 else None,
             )
 
         def chances_outside(x: Floats) -> Floats:

@@ -12,7 +12,7 @@ from jax import Array
 from numpyro.distributions import constraints
 
 from bquantal.bayes.fake_prior import FakePrior
-from bquantal.bayes.numpyro_prior import Sites, student_site
+from bquantal.bayes.numpyro_prior import Sites, scale_site, student_site
 from bquantal.bayes.quadrature import ASYMPTOTE_PRIOR
 from bquantal.bayes.student import StudentPrior
 from bquantal.core.asymptotes import ESTIMATE
@@ -125,15 +125,12 @@ def density_sites(density: StudentPrior | FakePrior, frame: Curve) -> None:
     """Sample "scale", then "location", in the user's units."""
     base, unit = density.base if isinstance(density, FakePrior) else density, abs(frame.scale)
     log_unit = jnp.log(unit)
-    scale = numpyro.sample(
-        "scale", student_site(base.scale_df, log_unit + base.scale_centre, base.scale_spread, True)
-    )
+    scale = numpyro.sample("scale", scale_site(base, log_unit))
     if isinstance(density, StudentPrior):
         shift = frame.scale * (density.centre - density.anchor * scale / unit)
         centre = to_axis(frame.location, frame.log) + shift
-        numpyro.sample(
-            "location", student_site(density.df, centre, unit * density.spread, frame.log)
-        )
+        spread = unit * density.spread_at(scale / unit)
+        numpyro.sample("location", student_site(density.df, centre, spread, frame.log))
         return
     support = constraints.positive if frame.log else constraints.real
     location = jnp.asarray(numpyro.sample("location", dist.ImproperUniform(support, (), ())))

@@ -12,7 +12,7 @@ from jax import Array
 from numpyro import handlers
 from numpyro.distributions.transforms import ExpTransform
 
-from bquantal.bayes.student import StudentPrior
+from bquantal.bayes.student import SHALLOW, StudentPrior
 from bquantal.core.axis import to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled, float64
@@ -98,18 +98,27 @@ def completed(prior: Any, frame: Curve, base: StudentPrior) -> Sites:
     if not isinstance(prior, Mapping):
         return Sites(prior)
     unit, centre = abs(frame.scale), to_axis(frame.location, frame.log)
-    defaults = {
-        "location": (base.df, centre, unit * base.spread, frame.log),
-        "scale": (base.scale_df, np.log(unit) + base.scale_centre, base.scale_spread, True),
-    }
     with jax.enable_x64(True):
-        missing = {name: student_site(*x) for name, x in defaults.items() if name not in prior}
-    return Sites.of({**prior, **missing})
+        defaults = {
+            "location": student_site(base.df, centre, unit * base.spread, frame.log),
+            "scale": scale_site(base, np.log(unit)),
+        }
+    return Sites.of({**prior, **{name: x for name, x in defaults.items() if name not in prior}})
 
 
 def student_site(df: Any, centre: Any, spread: Any, in_logs: bool) -> dist.Distribution:
     student = dist.StudentT(df, centre, spread)
     return dist.TransformedDistribution(student, ExpTransform()) if in_logs else student
+
+
+def scale_site(prior: StudentPrior, log_unit: Any) -> dist.Distribution:
+    centre = log_unit + prior.scale_centre
+    if prior.doubt is None:
+        return student_site(prior.scale_df, centre, prior.scale_spread, True)
+    shift, spread, df = jnp.array([(0.0, prior.scale_spread, prior.scale_df), SHALLOW]).T
+    shares = dist.Categorical(jnp.array([1 - prior.doubt, prior.doubt]))
+    mixture = dist.MixtureSameFamily(shares, dist.StudentT(df, centre + shift, spread))
+    return dist.TransformedDistribution(mixture, ExpTransform())
 
 
 def curve_draws(

@@ -26,9 +26,20 @@ from bquantal.core.errors import InputError
 from bquantal.core.links import Link
 from bquantal.core.rows import Rows
 
-DESIGN_DEFAULT = StudentPrior()
+DESIGN_DEFAULT = StudentPrior(
+    centre=0.0,
+    spread=4.0,
+    df=2.0,
+    scale_centre=-0.02,
+    scale_spread=1.0,
+    scale_df=100.0,
+    widening=0.5,
+    doubt=0.04,
+)
 # The spread of the tested levels says less about the curve than a user's guess does.
-DATA_DEFAULT = StudentPrior(spread=4.0, df=3.0, scale_centre=-0.5, scale_spread=1.5, scale_df=7.0)
+DATA_DEFAULT = StudentPrior(
+    centre=0.0, spread=4.0, df=3.0, scale_centre=-0.5, scale_spread=1.5, scale_df=7.0
+)
 
 
 class Reframed(NamedTuple):

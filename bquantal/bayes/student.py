@@ -5,35 +5,58 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.special import gammaln
 
 from bquantal.core.checks import Floats
+from bquantal.core.compiling import array_module
+
+# The t distribution of a log scale that was guessed far too small: how far above the guess it
+# lies, its spread and its degrees of freedom.
+SHALLOW = (2.7, 1.5, 10.0)
 
 
 def log_student(value: Any, centre: Any, spread: Any, df: Any) -> Array:
-    """Up to a constant."""
-    return -0.5 * (df + 1) * jnp.log1p(((value - centre) / spread) ** 2 / df)
+    """Up to a constant, for a given `df`."""
+    return -0.5 * (df + 1) * jnp.log1p(((value - centre) / spread) ** 2 / df) - jnp.log(spread)
+
+
+def _log_peak(df: Any) -> Array:
+    return gammaln((df + 1) / 2) - gammaln(df / 2) - 0.5 * jnp.log(df)
 
 
 class StudentPrior(NamedTuple):
-    """Independent t distributions for the log scale and for the level where the link is `anchor`.
+    """t distributions for the log scale and for the level where the link is `anchor`.
 
-    In standard units. The defaults are the default prior of a design.
+    In standard units. With probability `doubt`, the log scale comes from `SHALLOW` instead. The
+    level's spread grows by `widening` scales, since a shallow curve's location is harder to guess.
     """
 
-    centre: Any = 0.0
-    spread: Any = 5.0
-    df: Any = 2.0
-    scale_centre: Any = -0.1
-    scale_spread: Any = 0.98
-    scale_df: Any = 30.0
+    centre: Any
+    spread: Any
+    df: Any
+    scale_centre: Any
+    scale_spread: Any
+    scale_df: Any
     anchor: Any = 0.0
+    widening: Any = 0.0
+    doubt: Any = None
 
     def log_density(self, location: Array, log_scale: Array) -> Array:
-        anchored = location + self.anchor * jnp.exp(log_scale)
-        return log_student(anchored, self.centre, self.spread, self.df) + self.of_scale(log_scale)
+        scale = jnp.exp(log_scale)
+        anchored, spread = location + self.anchor * scale, self.spread_at(scale)
+        return log_student(anchored, self.centre, spread, self.df) + self.of_scale(log_scale)
+
+    def spread_at(self, scale: Any) -> Any:
+        return array_module(scale, self).hypot(self.spread, self.widening * scale)
 
     def of_scale(self, log_scale: Array) -> Array:
-        return log_student(log_scale, self.scale_centre, self.scale_spread, self.scale_df)
+        as_guessed = log_student(log_scale, self.scale_centre, self.scale_spread, self.scale_df)
+        if self.doubt is None:
+            return as_guessed
+        log_odds = jnp.log(self.doubt / (1 - self.doubt))
+        shallow = log_student(log_scale - self.scale_centre, *SHALLOW)
+        peaks = _log_peak(SHALLOW[2]) - _log_peak(self.scale_df)
+        return jnp.logaddexp(as_guessed, shallow + log_odds + peaks)
 
     @property
     def extent(self) -> tuple[Any, Any, Any, Any]:
@@ -42,6 +65,10 @@ class StudentPrior(NamedTuple):
 
     def draw(self, random: np.random.Generator, count: int) -> tuple[Floats, Floats]:
         """Locations and log scales."""
-        log_scale = self.scale_centre + self.scale_spread * random.standard_t(self.scale_df, count)
-        anchored = self.centre + self.spread * random.standard_t(self.df, count)
-        return anchored - self.anchor * np.exp(log_scale), log_scale
+        excess = self.scale_spread * random.standard_t(self.scale_df, count)
+        if self.doubt is not None:
+            shallow = SHALLOW[0] + SHALLOW[1] * random.standard_t(SHALLOW[2], count)
+            excess = np.where(random.random(count) < self.doubt, shallow, excess)
+        scale = np.exp(self.scale_centre + excess)
+        anchored = self.centre + self.spread_at(scale) * random.standard_t(self.df, count)
+        return anchored - self.anchor * scale, self.scale_centre + excess

@@ -20,17 +20,20 @@ from bquantal.fitting.overlap import Overlap
 _WHOLE_CURVE = (0.5, 0.05, 0.25, 0.75, 0.95)
 _CANDIDATES, _BATCH_CANDIDATES = 7, 25
 # Candidates reach this many predictive spreads from the predicted median threshold.
-_REACH = 1.3
+_REACH = 1.38
 # Errors beyond about this many mean deviations count no further: variance would chase the tails.
-_SATURATION = 0.8
+_SATURATION, _SCALE_SATURATION = 1.2, 3.0
 # Some effort goes to the scale, on which every honest interval depends. It grows with the runs, and
 # more is needed for a middling p, whose own best levels say nothing of the scale.
-_SCALE_WEIGHT, _MIDDLE_SCALE_WEIGHT, _RAMP_RUNS = 0.07, 0.17, 40
+_SCALE_WEIGHT, _MIDDLE_SCALE_WEIGHT, _RAMP_RUNS = 0.025, 0.185, 40
+# Runs packed into a small part of a shallow curve can pass for a steep one. So once the scale seems
+# larger than guessed, by more than this in ln units, doubt about it earns further effort.
+_SURPRISE, _SURPRISE_WEIGHT = 0.5, 1.2
 # Until the outcomes overlap, the scale may be far smaller than guessed. Only levels near the middle
 # can show that, so the aim is drawn in by this factor, and the scale counts for more.
-_EARLY_AIM, _EARLY_SCALE_WEIGHT = 0.65, 0.2
+_EARLY_AIM, _EARLY_SCALE_WEIGHT = 0.68, 0.2
 # An error counts for more on a steep curve than on a shallow one.
-_STEEPNESS_POWER = 1.0
+_STEEPNESS_POWER = 0.75
 # Between its scheduled moves the grid moves only in need, since a whole batch waits for it.
 _SLACK = 5.0
 _TIE = 1e-7
@@ -160,26 +163,32 @@ class Bayesian(Design):
         with each thing that the design wants to learn."""
         grid, weights = state.grid, state.grid.weights
         overlap = Overlap.of(state.runs).exists
-        ramp = jnp.minimum((state.runs.count + 5) / (_RAMP_RUNS + 5), 1) ** 0.8
-        p = jnp.asarray(self.p)
-        late_weight = _SCALE_WEIGHT + _MIDDLE_SCALE_WEIGHT * jnp.min(4 * p * (1 - p))
-        scale_weight = jnp.where(overlap, late_weight * ramp, _EARLY_SCALE_WEIGHT)
+        scale_weight = jnp.where(overlap, self._scale_weight(state), _EARLY_SCALE_WEIGHT)
         targets = self._z_targets * jnp.where(overlap, 1, _EARLY_AIM)
 
-        def direction(values: Array, importance: Array | float) -> Array:
+        def direction(values: Array, importance: Array | float, saturation: float) -> Array:
             centre, spread = robust_moments(values, weights)
-            error = importance * jnp.tanh((values - centre) / (_SATURATION * spread))
+            error = importance * jnp.tanh((values - centre) / (saturation * spread))
             error -= jnp.sum(weights * error)
             return weights * error * lax.rsqrt(jnp.sum(weights * error**2) + 1e-300)
 
         steepness = jnp.exp(-_STEEPNESS_POWER * grid.log_scale)
-        aims = [direction(grid.levels(z_p), steepness) for z_p in targets]
-        aims.append(
-            (scale_weight * len(aims)) ** 0.5 * direction(grid.log_scale + 0 * weights, 1.0)
-        )
+        aims = [direction(grid.levels(z_p), steepness, _SATURATION) for z_p in targets]
+        of_scale = direction(grid.log_scale + 0 * weights, 1.0, _SCALE_SATURATION)
+        aims.append((scale_weight * len(aims)) ** 0.5 * of_scale)
         chance = grid.chances(self._model, self.guess.standardize(levels)).reshape(len(levels), -1)
         moments = jnp.stack([weights, *aims]).reshape(len(aims) + 1, -1) @ chance.T
         return chance, moments[0], moments[1:]
+
+    def _scale_weight(self, state: _State) -> Array:
+        """How much the scale counts beside L_p, once the outcomes overlap."""
+        p, log_scale = jnp.asarray(self.p), state.grid.log_scale[:, 0]
+        ramp = jnp.minimum((state.runs.count + 5) / (_RAMP_RUNS + 5), 1) ** 0.8
+        steady = _SCALE_WEIGHT + _MIDDLE_SCALE_WEIGHT * jnp.min(4 * p * (1 - p))
+        mass = state.grid.weights.sum(axis=1)
+        mean = jnp.sum(mass * log_scale)
+        variance = jnp.sum(mass * (log_scale - mean) ** 2)
+        return steady * ramp + _SURPRISE_WEIGHT * variance * jnp.clip(mean - _SURPRISE, 0, 1)
 
 
 def _best(covariances: Array, variance: Array) -> Array:
