@@ -56,7 +56,7 @@ class Knots(NamedTuple):
         span = Span(float(axis[0]), float(axis[-1] - axis[0]), bool(log))
         position = (axis - span.origin) / span.length
         # Levels that differ by rounding alone, as 0.1 + 0.2 and 0.3 do, are one level.
-        first = np.flatnonzero(np.diff(position, prepend=-1) > 1e-14)
+        first = np.concatenate([[True], position[1:] - position[:-1] > 1e-14]).nonzero()[0]
         responses, trials = (
             np.add.reduceat(n[order], first) for n in (data.responses, data.trials)
         )

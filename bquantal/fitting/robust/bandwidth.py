@@ -1,5 +1,6 @@
 """From the user's choice of bandwidth to the local curves that are worth considering."""
 
+import math
 from functools import partial
 from typing import TypeAlias
 
@@ -51,7 +52,8 @@ def candidates(knots: Knots, bandwidth: Bandwidth, degree: int, rescue: bool = F
         return Smoother(knots, np.array([amise_width(knots)]), degree)
     if bandwidth == "average":
         # The widest curves are much alike, so the ladder's first rungs can lie further apart.
-        return Smoother(knots, np.delete(_ladder(knots, degree, 2), [1, 3]), degree)
+        widths = _ladder(knots, degree, 2)
+        return Smoother(knots, widths[[0, 2, *range(4, len(widths))]], degree)
     smoother = Smoother(knots, _ladder(knots, degree, 3), degree)
     scores = log_score(knots, smoother.fitted.left_out())
     # Widened windows can make narrow bandwidths tie. The widest of those is the honest one.
@@ -62,7 +64,7 @@ def _ladder(knots: Knots, degree: int, steps_to_halve: int) -> Floats:
     """From nearly global down to a few levels, or further if each level has many trials."""
     spacing = np.sort(np.diff(knots.level))[knots.size // 2 - 1]
     narrowest = degree / 2 * min(4.5 * spacing, 0.8 * knots.trials.sum() ** -0.2)
-    halvings = np.clip(np.ceil(np.log2(_WIDEST / max(narrowest, spacing))), 3, 12)
+    halvings = min(max(math.ceil(math.log2(_WIDEST / max(narrowest, spacing))), 3), 12)
     return np.asarray(_WIDEST * 0.5 ** (np.arange(halvings * steps_to_halve + 1) / steps_to_halve))
 
 

@@ -1,5 +1,6 @@
 """The compiled part of local logistic regression: many small weighted fits, in one shape."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -47,7 +48,7 @@ def solve(knots: Knots, windows: Windows, degree: int, exact: bool) -> Floats:
     columns = np.zeros((3, (EXACT_KNOTS if exact else AUTOMATIC_KNOTS) + _BLOCK))
     columns[:, : knots.size] = knots.level, knots.responses, knots.trials
     shape = np.broadcast(*windows).shape
-    count = int(np.prod(shape))
+    count = math.prod(shape)
     if not count:
         return np.empty((2, *shape))
     flat = np.empty((len(windows), count + -count % (_CHUNK * _CHUNKS)))
@@ -68,7 +69,7 @@ def solve(knots: Knots, windows: Windows, degree: int, exact: bool) -> Floats:
         )
         for at in range(0, chunks, _CHUNKS)
     ]
-    return np.hstack(pieces).reshape(2, -1)[:, :count].reshape(2, *shape)
+    return np.concatenate(pieces, axis=1).reshape(2, -1)[:, :count].reshape(2, *shape)
 
 
 @compiled

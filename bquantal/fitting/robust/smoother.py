@@ -1,5 +1,6 @@
 """Local logistic fits at several bandwidths at once, kept finite where the data are thin."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -65,7 +66,7 @@ class Smoother:
             # A window of no width holds no rows, and so costs nothing.
             width, guarded = np.where(usable, width, 1e-30), ~has_maximum
         else:
-            centre = np.clip(centre, 0, 1)
+            centre = np.minimum(np.maximum(centre, 0), 1)
             width, guarded = np.maximum(width, _MARGIN * self._reach(centre)), np.array(True)
         windows = Windows(centre, width, _FAKE_TRIALS * guarded, _CURVATURE_PRECISION * guarded)
         solved = solve(self.knots, windows, self.degree, self.exact)
@@ -76,10 +77,10 @@ class Smoother:
     def _reach(self, centre: Floats) -> Floats:
         """The distance within which lie enough levels for a fit."""
         level, size = self.knots.level, self.knots.size
-        needed = max(self.degree + 1, int(np.ceil(_LEAST_TRIALS * size / self.knots.trials.sum())))
+        needed = max(self.degree + 1, math.ceil(_LEAST_TRIALS * size / self.knots.trials.sum()))
         needed = min(needed, size)
         starts = np.searchsorted(level, centre) - np.arange(needed + 1)[:, None]
-        starts = np.clip(starts, 0, size - needed)
+        starts = np.minimum(np.maximum(starts, 0), size - needed)
         distance = np.maximum(centre - level[starts], level[starts + needed - 1] - centre)
         return np.asarray(distance.min(axis=0))
 

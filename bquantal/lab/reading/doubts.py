@@ -20,7 +20,7 @@ def require_no_totals(sheet: Sheet, roles: Mapping[str, int]) -> None:
     """A totals row has its label at the left, and there it could pass for a group or a remark."""
     for index in range(min(roles["level"], roles["responses"])):
         column = sheet.cells[index]
-        words = [cell for cell in column.unique() if isinstance(cell, str) and not cell.isdigit()]
+        words = {cell for cell in column.tolist() if isinstance(cell, str) and not cell.isdigit()}
         if totals := [word for word in words if plain(word).rstrip(":") in _TOTALS]:
             rule = "a row that sums up others is not data, so remove it"
             raise cells.refusal(column.rename(sheet.header[index]), column.isin(totals), rule)
@@ -71,6 +71,8 @@ def require_no_hidden_groups(sheet: Sheet, roles: Mapping[str, int], level: Floa
     """An unused column may name groups if several of its values each have a series of levels."""
     for index, name in enumerate(sheet.header):
         if index in roles.values() or columns.is_incidental(name) or columns.is_tally(name):
+            continue
+        if sheet.cells[index].head(1000).is_unique:
             continue
         codes, labels = pd.factorize(cells.filled_down(sheet.cells[index]))
         if not 1 < len(labels) <= len(codes) / 2 or (codes < 0).any():
