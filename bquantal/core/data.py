@@ -113,6 +113,8 @@ def _columns(level: Any, responses: Any, trials: Any, whole: bool) -> tuple[Any,
 
 
 def _counts(name: str, given: Any, whole: bool) -> Floats:
+    if type(given) is int and given >= 0:
+        return np.array(given, float)
     values = checks.column(name, given)
     checks.require_rows(values >= 0, name, values, "a count cannot be negative")
     if not whole or np.asarray(given).dtype.kind in "biu":

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, chdtri, fdtri, xlogy
+from scipy.special import chdtrc, fdtri, ndtri, xlogy
 
 from bquantal.core import checks
 from bquantal.core.checks import Floats
@@ -30,8 +30,8 @@ class Dispersion(NamedTuple):
 
     def cutoff(self, confidence: float) -> Any:
         """The largest likelihood-ratio statistic that an interval admits."""
-        known = chdtri(1, 1 - confidence)
-        if np.ndim(self.df) == 0:
+        known = ndtri((1 - confidence) / 2) ** 2
+        if not isinstance(self.df, np.ndarray):
             return self.factor * float(fdtri(1, self.df, confidence) if self.df else known)
         distinct, index = np.unique(self.df, return_inverse=True)
         return (
