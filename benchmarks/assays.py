@@ -1,4 +1,4 @@
-"""Many groups against a statsmodels loop, and whole commands against a statsmodels script."""
+"""Many groups, a large file and whole commands, against statsmodels and pandas."""
 
 import os
 import subprocess
@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from fits import peer
 from timing import heading, report, side_by_side
 
@@ -39,6 +40,18 @@ def many_groups(groups=10_000, trials=20):
     report(f"{groups:,} groups", a.wall, b.wall, 1 / 50)
 
 
+def reading(rows=1_000_003):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"dose": random.lognormal(1, 0.8, rows), "dead": random.integers(0, 2, rows)}
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(path := Path(folder, "assay.csv"), index=False)
+        heading("A clean file, which pandas reads without checks. Wall time", "read_csv")
+        a, b = side_by_side(partial(bq.read, path), partial(pd.read_csv, path), rounds=3)
+        report(f"read, {rows:,} rows", a.wall, b.wall)
+
+
 def commands():
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": folder}
@@ -62,4 +75,5 @@ def commands():
 
 if __name__ == "__main__":
     many_groups()
+    reading()
     commands()
