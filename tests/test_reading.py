@@ -64,6 +64,17 @@ def test_replicates_and_running_numbers_are_not_groups(read):
     assert len(read(series("replicate", 1, 2))) == 6
     content = "vial,dose,dead,n\n" + "".join(f"{i},{i % 3},1,5\n" for i in range(9))
     assert len(read(content)) == 9
+    remarks = "".join(
+        f"{x},1,5,{word}\n" for x, word in enumerate(["ok", "", "", "cloudy", "", ""])
+    )
+    assert len(read(f"dose,dead,n,seen\n{remarks}")) == 6
+
+
+@pytest.mark.parametrize("content", [b"", b"dose,dead\n1,0\n", b"PK\x03\x04 cut short"])
+def test_a_damaged_workbook_is_refused(tmp_path, content):
+    (tmp_path / "assay.xlsx").write_bytes(content)
+    with pytest.raises(bq.InputError, match="Cannot read the workbook"):
+        bq.read(tmp_path / "assay.xlsx")
 
 
 def test_a_workbooks_zeros_and_ones_may_be_percentages(tmp_path):

@@ -58,7 +58,7 @@ def require_counts(
 
 
 def require_one_spelling(name: str, group: np.ndarray) -> None:
-    """ "Male" and "male" are one group, but the genotypes "Aa" and "aa" are two."""
+    """Male and male are one group, but the genotypes Aa and aa are two."""
     names = pd.Series(pd.unique(group)).astype(str)
     if len(alike := names[names.str.casefold().duplicated(keep=False)]):
         raise InputError(
@@ -72,9 +72,13 @@ def require_no_hidden_groups(sheet: Sheet, roles: Mapping[str, int], level: Floa
     for index, name in enumerate(sheet.header):
         if index in roles.values() or columns.is_incidental(name) or columns.is_tally(name):
             continue
-        if sheet.cells[index].head(1000).is_unique:
+        column = sheet.cells[index]
+        if column.head(1000).is_unique:
             continue
-        codes, labels = pd.factorize(cells.filled_down(sheet.cells[index]))
+        # Scattered words to the right of the numbers are remarks, not merged names.
+        codes, labels = pd.factorize(
+            cells.filled_down(column) if index < roles["level"] else column
+        )
         if not 1 < len(labels) <= len(codes) / 2 or (codes < 0).any():
             continue
         pairs = pd.DataFrame({"label": codes, "level": level}).drop_duplicates()
