@@ -100,6 +100,7 @@ CALLS = [
     ("simulate 100,003 tests of 33", "RepeatedMLE(**GUESS)", "simulate(x, TRUTH, 33, 100_003)"),
     ("simulate 257 tests of 1,000", "RepeatedMLE(**GUESS)", "simulate(x, TRUTH, 1000, 257)"),
     ("simulate 1,009 Bayesian tests of 33", "Bayesian(**GUESS)", "simulate(x, TRUTH, 33, 1009)"),
+    ("take over earlier data, Joseph", "assay(11, 9)", "Experiment(Joseph(**GUESS), data=x)"),
     (
         "compare 2 designs",
         "{'a': Joseph(**GUESS), 'b': Neyer(**GUESS)}",

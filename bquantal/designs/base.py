@@ -20,6 +20,9 @@ from bquantal.core.links import as_link
 from bquantal.core.rows import Rows
 from bquantal.designs.apparatus import Apparatus, as_levels, as_resolution
 
+# In guessed scales. Searches widen geometrically, and must stay finite.
+FARTHEST = 1e12
+
 
 class DesignProtocol(Protocol):
     """A pytree of settings with four pure functions, in the user's units.

@@ -14,7 +14,7 @@ from bquantal.core import checks
 from bquantal.core.asymptotes import BoundedLink, checked_asymptotes
 from bquantal.core.compiling import is_traced
 from bquantal.core.rows import Rows
-from bquantal.designs.base import Design
+from bquantal.designs.base import FARTHEST, Design
 from bquantal.fitting.overlap import Overlap
 
 _WHOLE_CURVE = (0.5, 0.05, 0.25, 0.75, 0.95)
@@ -111,6 +111,9 @@ class Bayesian(Design):
     def aim(self, state: _State) -> Array:
         return state.grid.quantiles(self.z_p, jnp.array([0.5]))[0]
 
+    def target(self, state: _State, key: Array) -> Array:
+        return jnp.clip(self.aim(state), -FARTHEST, FARTHEST)
+
     def propose(self, state: _State, key: Array) -> Array:
         if self.rule == "median":
             return super().propose(state, key)
@@ -145,9 +148,8 @@ class Bayesian(Design):
         scale = jnp.exp(jnp.sum(grid.weights * grid.log_scale))
         low, middle, high = self.link.quantile(jnp.array([0.25, 0.5, 0.75]))
         width = jnp.hypot(spread, scale * (high - low) / 1.349)
-        wanted = self.guess.level_at(
-            centre + scale * middle + width * _REACH * np.linspace(-1, 1, count)
-        )
+        u = centre + scale * middle + width * _REACH * np.linspace(-1, 1, count)
+        wanted = self.guess.level_at(jnp.clip(u, -FARTHEST, FARTHEST))
         # On a coarse apparatus they could all round to one level, so both ends round outward.
         ends = wanted[:: count - 1]
         outward = jnp.sign(ends - ends[::-1])

@@ -11,13 +11,14 @@ from bquantal.core import checks
 from bquantal.core.curves import checked_scale
 from bquantal.core.newton import climb, climb_line, slopes
 from bquantal.core.rows import Rows
+from bquantal.designs.base import FARTHEST
 from bquantal.designs.classical import HALF_RANGE, TIE, Classical, middle_and_half_width
 from bquantal.designs.fixed_scale import TOLERANCE
 from bquantal.fitting.line import Line
 from bquantal.fitting.overlap import Overlap
 
-# In guessed scales. Searches widen and narrow geometrically, and must stay finite and above zero.
-FARTHEST, _NARROWEST = 1e12, 1e-12
+# In guessed scales. Searches narrow geometrically, and must stay above zero.
+_NARROWEST = 1e-12
 _FIT_ITERATIONS, _GAIN_ITERATIONS = 100, 20
 _EQUAL_GAIN = 1e-7
 _TRIAL_SHARES = (0.12, 0.88)

@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from bquantal.designs.base import FARTHEST
 from bquantal.designs.classical import TIE
-from bquantal.designs.d_optimal import FARTHEST, DOptimalDesign, History, Working
+from bquantal.designs.d_optimal import DOptimalDesign, History, Working
 
 _SHRINK = 0.8
 

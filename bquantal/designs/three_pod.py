@@ -10,8 +10,9 @@ from jax import Array
 
 from bquantal.core import checks
 from bquantal.core.compiling import is_traced
+from bquantal.designs.base import FARTHEST
 from bquantal.designs.classical import TIE
-from bquantal.designs.d_optimal import FARTHEST, DOptimalDesign, History, Working
+from bquantal.designs.d_optimal import DOptimalDesign, History, Working
 from bquantal.designs.joseph import Approach, probit_slope
 
 T = TypeVar("T")
