@@ -76,7 +76,8 @@ def scalar_loop(terms, z_p):
 def peak_memory():
     program = (
         "import resource, bquantal as bq\n"
-        "bq.simulate(bq.designs.RepeatedMLE(location=0, scale=1), bq.Curve(), 40, 10_000_000)\n"
+        "design = bq.designs.RepeatedMLE(location=0, scale=1)\n"
+        "bq.simulate(design, bq.Curve(), 40, 10_000_000, progress=False)\n"
         "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)"
     )
     return float(subprocess.check_output([sys.executable, "-c", program]))

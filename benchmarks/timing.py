@@ -31,7 +31,7 @@ def side_by_side(*calls: Callable[[], object], rounds: int = 5, repeats: int = 1
 
 
 def seconds(value: float) -> str:
-    unit, factor = ("s", 1) if value >= 1 else ("ms", 1e3) if value >= 1e-3 else ("us", 1e6)
+    unit, factor = ("s", 1) if value > 0.999 else ("ms", 1e3) if value > 0.999e-3 else ("us", 1e6)
     return f"{value * factor:.3g} {unit}"
 
 

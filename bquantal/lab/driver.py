@@ -73,7 +73,7 @@ class Driver(NamedTuple):
             while capacity <= len(runs):
                 capacity *= 8
             state = _begin(self.design, capacity)
-        restarts = out_of_step if hasattr(self.design, "restart") else frozenset()
+        restarts = out_of_step if hasattr(type(self.design), "restart") else frozenset()
         ends = {count for count in restarts if known < count < len(runs)}
         for end in [*sorted(count for count in ends if count + 1 not in restarts), len(runs)]:
             for first in range(known, end, _RUNS_PER_CALL):
