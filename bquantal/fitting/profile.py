@@ -76,7 +76,7 @@ def profile_limits(
         separated = overlap.both_outcomes & ~overlap.exists
         rising = jnp.where(overlap.highest_response > overlap.lowest_miss, 1.0, -1.0)
         edges = jnp.stack(overlap.edges[::-1])
-        heights = _step_heights(line, fit, pivot[0], edges, -_SIDES * rising)
+        heights = _step_heights(line, fit, pivot[0], edges, -rising * _SIDES)
         threshold = jnp.where(separated, heights[0] - 0.5 * cutoff, threshold)
         toward = jnp.where(separated, jnp.stack([0.0, 2 * rising]), toward)
         metric, usable = jnp.where(separated, jnp.eye(2), metric), usable | separated
