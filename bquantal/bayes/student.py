@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import gammaln
 
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import array_module
@@ -20,8 +19,9 @@ def log_student(value: Any, centre: Any, spread: Any, df: Any) -> Array:
     return -0.5 * (df + 1) * jnp.log1p(((value - centre) / spread) ** 2 / df) - jnp.log(spread)
 
 
-def _log_peak(df: Any) -> Array:
-    return gammaln((df + 1) / 2) - gammaln(df / 2) - 0.5 * jnp.log(df)
+def _log_peak(df: Any) -> Any:
+    """Over the normal's peak. A series, since XLA calls a library for the gamma function."""
+    return 1 / (24 * df**3) - 1 / (4 * df)
 
 
 class StudentPrior(NamedTuple):

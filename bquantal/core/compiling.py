@@ -1,15 +1,16 @@
 """The border between Python and JAX: float64 and compiled functions."""
 
 from collections.abc import Callable
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from functools import lru_cache, wraps
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bquantal.core.devices import placed
+from bquantal.core.devices import device_for, placed
+from bquantal.core.one_kernel import one_kernel
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -32,26 +33,19 @@ def float64(function: Callable[P, R]) -> Callable[P, R]:
     return in_float64
 
 
-@jax.tree_util.register_pytree_node_class
-class _Parcel:
+class _Parcel(NamedTuple):
     """A pytree whose small numeric leaves travel as one vector.
 
     Each array that crosses the border costs microseconds, which is most of a small call.
     """
 
-    def __init__(self, layout: Any, vector: Any, large: list[Any]) -> None:
-        self.layout, self.vector, self.large = layout, vector, large
-
-    def tree_flatten(self) -> tuple[tuple[Any, list[Any]], Any]:
-        return (self.vector, self.large), self.layout
-
-    @classmethod
-    def tree_unflatten(cls, layout: Any, children: Any) -> "_Parcel":
-        return cls(layout, *children)
+    layout: Any
+    vector: Any
+    large: list[Any]
 
     @classmethod
     def wrap(cls, tree: Any, xp: Any) -> "_Parcel":
-        leaves, structure = jax.tree.flatten(tree)
+        leaves, structure = jax.tree_util.default_registry.flatten(tree)
         slots: list[tuple[Any, ...]] = []
         small, large = [], []
         for leaf in leaves:
@@ -64,7 +58,7 @@ class _Parcel:
                 slots.append((array.shape, array.dtype, array.size))
                 small.append(array.ravel())
             else:
-                slots.append(())
+                slots.append((array.shape, array.dtype))
                 large.append(array)
         vector = xp.concatenate(small, dtype=np.float64) if small else None
         return cls((structure, tuple(slots)), vector, large)
@@ -80,8 +74,31 @@ class _Parcel:
                 leaves.append(values if dtype == _FLOAT64 else values.astype(dtype))
                 end += size
             else:
-                leaves.append(slot[0] if slot else convert(next(large)))
+                leaves.append(slot[0] if len(slot) == 1 else convert(next(large)))
         return structure.unflatten(leaves)
+
+
+class _Program:
+    """A function, compiled for one layout of its arguments."""
+
+    def __init__(self, function: Callable[..., Any], layout: Any, on_cpu: bool) -> None:
+        def traced(vector: Any, large: list[Any]) -> Any:
+            arguments = _Parcel(layout, vector, large).unwrap(lambda array: array)
+            self._result_layout, *arrays = _Parcel.wrap(function(*arguments), jnp)
+            return arrays
+
+        traced.__name__ = function.__name__
+        self._jitted, self._on_cpu = jax.jit(traced), on_cpu
+        self._run: Any = None
+
+    def __call__(self, vector: Any, large: list[Any]) -> Any:
+        if self._run is None:
+            self._run = one_kernel(self._jitted, vector, large) if self._on_cpu else self._jitted
+        arrays = self._run(vector, large)
+        return _Parcel(self._result_layout, *arrays).unwrap(_to_host)
+
+
+_program = lru_cache(maxsize=2048)(_Program)
 
 
 def compiled(function: Callable[..., R]) -> Callable[..., Any]:
@@ -91,17 +108,12 @@ def compiled(function: Callable[..., R]) -> Callable[..., Any]:
     again for each new float.)
     """
 
-    def traced(arguments: _Parcel) -> _Parcel:
-        return _Parcel.wrap(function(*arguments.unwrap(lambda array: array)), jnp)
-
-    traced.__name__ = function.__name__
-    jitted = jax.jit(traced)
-
     @wraps(function)
     def call(*args: Any) -> Any:
-        parcel = _Parcel.wrap(args, np)
-        with jax.enable_x64(True), placed(sum(array.size for array in parcel.large)):
-            return jitted(parcel).unwrap(_to_host)
+        layout, vector, large = _Parcel.wrap(args, np)
+        size = sum([array.size for array in large])
+        with jax.enable_x64(True), placed(size):
+            return _program(function, layout, device_for(size).platform == "cpu")(vector, large)
 
     return call
 

@@ -158,7 +158,7 @@ class Bayesian(Design):
         else:
             beyond = (self.levels - ends[:, None]) * outward[:, None]
             ends += outward * jnp.where(beyond >= 0, beyond, jnp.inf).min(axis=1)
-        return jax.vmap(self.apparatus.nearest)(wanted.at[:: count - 1].set(ends))
+        return jax.vmap(self.apparatus.nearest)(jnp.concatenate([ends[:1], wanted[1:-1], ends[1:]]))
 
     def _forecast(self, state: _State, levels: Array) -> tuple[Array, Array, Array]:
         """For each level: the chance of a response at each node, its mean, and its covariance
