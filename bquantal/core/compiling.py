@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bquantal.core.devices import device_for, placed
+from bquantal.core.devices import device_for, is_device_chosen, placed
 from bquantal.core.one_kernel import one_kernel
 
 P = ParamSpec("P")
@@ -52,9 +52,11 @@ class _Parcel(NamedTuple):
             if not isinstance(leaf, _NUMERIC):
                 slots.append((leaf,))
                 continue
-            array = np.asarray(leaf) if isinstance(leaf, _HOST) else leaf
-            on_this_side = xp is jnp or isinstance(array, np.ndarray)
-            if on_this_side and array.size <= _SMALL and array.dtype in _EXACT_IN_FLOAT64:
+            if isinstance(leaf, _HOST):
+                array = np.asarray(leaf)
+            else:
+                array = leaf if xp is jnp else _to_host(leaf)
+            if array.size <= _SMALL and array.dtype in _EXACT_IN_FLOAT64:
                 slots.append((array.shape, array.dtype, array.size))
                 small.append(array.ravel())
             else:
@@ -81,19 +83,22 @@ class _Parcel(NamedTuple):
 class _Program:
     """A function, compiled for one layout of its arguments."""
 
-    def __init__(self, function: Callable[..., Any], layout: Any, on_cpu: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], layout: Any, device: Any, chosen: bool
+    ) -> None:
         def traced(vector: Any, large: list[Any]) -> Any:
             arguments = _Parcel(layout, vector, large).unwrap(lambda array: array)
             self._result_layout, *arrays = _Parcel.wrap(function(*arguments), jnp)
             return arrays
 
         traced.__name__ = function.__name__
-        self._jitted, self._on_cpu = jax.jit(traced), on_cpu
+        self._jitted, self._on_cpu, self._chosen = jax.jit(traced), device.platform == "cpu", chosen
         self._run: Any = None
 
     def __call__(self, vector: Any, large: list[Any]) -> Any:
         if self._run is None:
-            self._run = one_kernel(self._jitted, vector, large) if self._on_cpu else self._jitted
+            plain, arguments = self._jitted, (vector, large)
+            self._run = one_kernel(plain, arguments, not self._chosen) if self._on_cpu else plain
         arrays = self._run(vector, large)
         return _Parcel(self._result_layout, *arrays).unwrap(_to_host)
 
@@ -112,8 +117,9 @@ def compiled(function: Callable[..., R]) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         layout, vector, large = _Parcel.wrap(args, np)
         size = sum([array.size for array in large])
+        program = _program(function, layout, device_for(size), is_device_chosen())
         with jax.enable_x64(True), placed(size):
-            return _program(function, layout, device_for(size).platform == "cpu")(vector, large)
+            return program(vector, large)
 
     return call
 

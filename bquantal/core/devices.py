@@ -53,6 +53,10 @@ def device_for(size: int) -> Any:
     return _defaults()[size >= _WORTH_THE_TRIP]
 
 
+def is_device_chosen() -> bool:
+    return jax.config.jax_default_device is not None
+
+
 def placed(size: int) -> AbstractContextManager[Any]:
     small, large = _defaults()
     return nullcontext() if small is large else jax.default_device(device_for(size))
