@@ -6,7 +6,7 @@ import pytest
 
 import bquantal as bq
 from bquantal.core.compiling import compiled
-from bquantal.core.devices import device_for
+from bquantal.core.devices import placement
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "gpu", reason="JAX sees no GPU")
 TRUTH = bq.Curve("probit", 10.5, 1.2)
@@ -66,4 +66,4 @@ def test_small_calls_stay_on_the_cpu():
 
     assert (is_on_cpu(np.zeros(100)), is_on_cpu(np.zeros(10**6))) == (True, False)
     with jax.default_device("gpu"):
-        assert device_for(1).platform == "gpu"
+        assert placement(1).device.platform == "gpu"

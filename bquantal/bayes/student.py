@@ -12,6 +12,7 @@ from bquantal.core.compiling import array_module
 # The t distribution of a log scale that was guessed far too small: how far above the guess it
 # lies, its spread and its degrees of freedom.
 SHALLOW = (2.7, 1.5, 10.0)
+_PEAK_SERIES = (-1 / 4, 1 / 24, -1 / 20, 17 / 112)
 
 
 def log_student(value: Any, centre: Any, spread: Any, df: Any) -> Array:
@@ -20,8 +21,8 @@ def log_student(value: Any, centre: Any, spread: Any, df: Any) -> Array:
 
 
 def _log_peak(df: Any) -> Any:
-    """Over the normal's peak. A series, since XLA calls a library for the gamma function."""
-    return 1 / (24 * df**3) - 1 / (4 * df)
+    """Over the normal's peak, for df from 10. The gamma function would be a library call."""
+    return sum(term / df ** (2 * i + 1) for i, term in enumerate(_PEAK_SERIES))
 
 
 class StudentPrior(NamedTuple):

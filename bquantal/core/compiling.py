@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache, wraps
+from threading import Lock
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import jax
@@ -9,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bquantal.core.devices import device_for, is_device_chosen, placed
-from bquantal.core.one_kernel import one_kernel
+from bquantal.core.devices import Placement, placement
+from bquantal.core.one_kernel import compile_for_cpu, compile_plainly
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -52,10 +53,9 @@ class _Parcel(NamedTuple):
             if not isinstance(leaf, _NUMERIC):
                 slots.append((leaf,))
                 continue
-            if isinstance(leaf, _HOST):
-                array = np.asarray(leaf)
-            else:
-                array = leaf if xp is jnp else _to_host(leaf)
+            array: Any = np.asarray(leaf) if isinstance(leaf, _HOST) else leaf
+            if xp is np and type(array) is not np.ndarray:
+                array = _to_host(array)
             if array.size <= _SMALL and array.dtype in _EXACT_IN_FLOAT64:
                 slots.append((array.shape, array.dtype, array.size))
                 small.append(array.ravel())
@@ -81,26 +81,31 @@ class _Parcel(NamedTuple):
 
 
 class _Program:
-    """A function, compiled for one layout of its arguments."""
+    """A function, compiled for one layout of its arguments and one device."""
 
-    def __init__(
-        self, function: Callable[..., Any], layout: Any, device: Any, chosen: bool
-    ) -> None:
-        def traced(vector: Any, large: list[Any]) -> Any:
-            arguments = _Parcel(layout, vector, large).unwrap(lambda array: array)
-            self._result_layout, *arrays = _Parcel.wrap(function(*arguments), jnp)
-            return arrays
-
-        traced.__name__ = function.__name__
-        self._jitted, self._on_cpu, self._chosen = jax.jit(traced), device.platform == "cpu", chosen
+    def __init__(self, function: Callable[..., Any], layout: Any, place: Placement) -> None:
+        self._function, self._layout, self._place = function, layout, place
+        self._lock = Lock()
         self._run: Any = None
 
-    def __call__(self, vector: Any, large: list[Any]) -> Any:
+    def __call__(self, *arrays: Any) -> Any:
         if self._run is None:
-            plain, arguments = self._jitted, (vector, large)
-            self._run = one_kernel(plain, arguments, not self._chosen) if self._on_cpu else plain
-        arrays = self._run(vector, large)
-        return _Parcel(self._result_layout, *arrays).unwrap(_to_host)
+            # Other threads wait for the compile, which they would otherwise each repeat.
+            with self._lock:
+                self._run = self._run or self._compile(arrays)
+        results = self._run(*arrays)
+        return _Parcel(self._result_layout, *results).unwrap(_to_host)
+
+    def _compile(self, arrays: tuple[Any, ...]) -> Any:
+        def traced(*arrays: Any) -> Any:
+            arguments = _Parcel(self._layout, *arrays).unwrap(lambda array: array)
+            self._result_layout, *results = _Parcel.wrap(self._function(*arguments), jnp)
+            return results
+
+        traced.__name__ = self._function.__name__
+        if self._place.device.platform == "cpu":
+            return compile_for_cpu(traced, arrays, keep_device=self._place.is_chosen)
+        return compile_plainly(traced, arrays)
 
 
 _program = lru_cache(maxsize=2048)(_Program)
@@ -116,10 +121,9 @@ def compiled(function: Callable[..., R]) -> Callable[..., Any]:
     @wraps(function)
     def call(*args: Any) -> Any:
         layout, vector, large = _Parcel.wrap(args, np)
-        size = sum([array.size for array in large])
-        program = _program(function, layout, device_for(size), is_device_chosen())
-        with jax.enable_x64(True), placed(size):
-            return program(vector, large)
+        place = placement(sum([array.size for array in large]))
+        with jax.enable_x64(True), place.entered():
+            return _program(function, layout, place)(vector, large)
 
     return call
 

@@ -45,21 +45,23 @@ def local_devices(platform: Any) -> list[Any]:
         ) from None
 
 
-def device_for(size: int) -> Any:
+class Placement(NamedTuple):
+    """Where one call runs, and whether the user said so."""
+
+    device: Any
+    is_chosen: bool
+
+    def entered(self) -> AbstractContextManager[Any]:
+        is_default = self.is_chosen or self.device is _defaults()[1]
+        return nullcontext() if is_default else jax.default_device(self.device)
+
+
+def placement(size: int) -> Placement:
     """The user's choice; else JAX's default for a large job, and the CPU for a small one."""
     chosen = jax.config.jax_default_device
-    if chosen is not None:
-        return local_devices(chosen)[0] if isinstance(chosen, str) else chosen
-    return _defaults()[size >= _WORTH_THE_TRIP]
-
-
-def is_device_chosen() -> bool:
-    return jax.config.jax_default_device is not None
-
-
-def placed(size: int) -> AbstractContextManager[Any]:
-    small, large = _defaults()
-    return nullcontext() if small is large else jax.default_device(device_for(size))
+    if chosen is None:
+        return Placement(_defaults()[size >= _WORTH_THE_TRIP], False)
+    return Placement(local_devices(chosen)[0] if isinstance(chosen, str) else chosen, True)
 
 
 @cache

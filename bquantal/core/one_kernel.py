@@ -7,43 +7,80 @@ are used only on releases with which the tests have passed. Any other runs the p
 
 import math
 from collections.abc import Callable
-from functools import cache
-from typing import Any
+from contextlib import suppress
+from functools import cache, wraps
+from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+
+Program: TypeAlias = Callable[..., Any]
 
 _IS_TESTED = jax.__version_info__ < (0, 13)
 # XLA sets this mark on the few loops that it merges unasked.
 _MARK = {"xla_cpu_small_call": "true", "inlineable": "false"}
+_WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
 # One kernel can neither start threads nor call a library, and its loops need no merging.
-_OPTIONS = {
+_ALONE = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,small-while-loop-hoisting",
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
-_NEEDS_THE_RUNTIME = {"custom_call", "composite", "sort", "top_k", "fft", "convolution"}
+_LIBRARY_CALLS = {
+    "custom_call",
+    "composite",
+    "sort",
+    "top_k",
+    "fft",
+    "convolution",
+    "select_and_scatter",
+}
+_LARGEST_PRODUCT = 4096
 
 
-def one_kernel(jitted: Any, arguments: tuple[Any, ...], inline: bool) -> Callable[..., Any]:
-    """A jitted function as one kernel for arguments of these shapes; or as it is, if it must be.
-
-    `inline` says that the user has not chosen a device.
-    """
+def compile_for_cpu(function: Program, arguments: tuple[Any, ...], keep_device: bool) -> Program:
+    """Compile for arguments of these shapes: as one kernel, unless the function needs a library."""
     if not _IS_TESTED:
-        return jitted
+        return compile_plainly(function, arguments)
     from jax.experimental.xla_metadata import set_xla_metadata
 
-    def marked(*arguments: Any) -> Any:
-        (first, *rest), structure = jax.tree.flatten(jitted(*arguments))
-        return structure.unflatten([set_xla_metadata(first, **_MARK), *rest])
-
-    marked.__name__ = jitted.__name__
+    jitted = jax.jit(function)
     # A random key stays a JAX array, and so has to stay on one of JAX's own devices.
     leaves = jax.tree.leaves([arguments, jitted.eval_shape(*arguments)])
-    inline = inline and all(isinstance(leaf.dtype, np.dtype) for leaf in leaves)
-    place = {"out_shardings": _calling_thread()} if inline else {}
-    merged = jax.jit(marked, compiler_options=_OPTIONS, **place)
-    return merged if _stands_alone(merged.lower(*arguments)) else jitted
+    keep_device |= any(not isinstance(leaf.dtype, np.dtype) for leaf in leaves)
+    place: dict[str, Any] = {} if keep_device else {"out_shardings": _calling_thread()}
+
+    @jax.jit
+    def reading_all(*arguments: Any) -> tuple[Any, Array]:
+        # XLA aborts the process if it finds that the kernel can do without an argument.
+        firsts = [_first_number(leaf) for leaf in jax.tree.leaves(arguments)]
+        return jitted(*arguments), jnp.array(firsts, float)
+
+    @wraps(function)
+    def marked(*arguments: Any) -> tuple[Any, Array]:
+        result, firsts = reading_all(*arguments)
+        return result, set_xla_metadata(firsts, **_MARK)
+
+    sizes = [leaf.size for leaf in jax.tree.leaves(arguments)]
+    if sizes and all(sizes):
+        merged = jax.jit(marked, compiler_options=_WIDE_VECTORS | _ALONE, **place)
+        if _stands_alone(lowered := merged.lower(*arguments), len(sizes)):
+            with suppress(jax.errors.JaxRuntimeError):
+                lowered.compile()
+                return lambda *arguments: merged(*arguments)[0]
+    return compile_plainly(function, arguments, compiler_options=_WIDE_VECTORS, **place)
+
+
+def compile_plainly(function: Program, arguments: tuple[Any, ...], **options: Any) -> Program:
+    jitted = jax.jit(function, **options)
+    jitted.lower(*arguments).compile()
+    return jitted
+
+
+def _first_number(array: Array) -> Array:
+    numbers = array if isinstance(array.dtype, np.dtype) else jax.random.key_data(array)
+    return numbers.ravel()[0].real
 
 
 @cache
@@ -51,22 +88,31 @@ def _calling_thread() -> Any:
     """A CPU device of our own, since JAX has only a global setting for this."""
     from jaxlib.xla_client import make_cpu_client
 
-    client = make_cpu_client(asynchronous=False, num_devices=1)
-    return jax.sharding.SingleDeviceSharding(client.local_devices()[0])
+    client: Any = make_cpu_client(asynchronous=False, num_devices=1)
+    return jax.sharding.make_single_device_sharding(client.local_devices()[0])
 
 
-def _stands_alone(lowered: Any) -> bool:
-    from jaxlib.mlir.ir import WalkResult
+def _stands_alone(lowered: Any, arguments: int) -> bool:
+    from jaxlib.mlir.ir import SymbolTable, WalkResult
 
-    obstacles = []
+    needs = []
 
     def visit(operation: Any) -> Any:
-        name = operation.name.partition(".")[2]
-        # A scatter to one place becomes a slice.
-        scatters = name == "scatter" and math.prod(operation.operands[1].type.shape[:-1]) > 1
-        if scatters or name in _NEEDS_THE_RUNTIME:
-            obstacles.append(name)
+        needs.append(_needs_a_library(operation))
         return WalkResult.ADVANCE
 
-    lowered.compiler_ir().operation.walk(visit)
-    return not obstacles
+    module = lowered.compiler_ir()
+    module.operation.walk(visit)
+    main: Any = SymbolTable(module.operation)["main"]
+    # A setting of JAX's turns constants into further arguments, which nothing is sure to read.
+    return not any(needs) and len(main.arguments) == arguments
+
+
+def _needs_a_library(operation: Any) -> bool:
+    name = operation.name.partition(".")[2]
+    if name == "scatter":
+        # A scatter to one place becomes a slice.
+        return math.prod(operation.operands[1].type.shape[:-1]) > 1
+    if name == "dot_general":
+        return any(math.prod(each.type.shape) > _LARGEST_PRODUCT for each in operation.operands)
+    return name in _LIBRARY_CALLS

@@ -49,7 +49,10 @@ class LocationFit(NamedTuple):
 
 def begin(link: Link, rows: Rows, fake: bool) -> LocationFit:
     zero = jnp.zeros(())
-    probes = None if link.log_concave else _probe(link, rows.level, rows)
+    probes = None
+    if not link.log_concave:
+        # XLA would try to simplify the probes of no rows, and log an error when it gave up.
+        probes = _probe(link, rows.level, rows) if fake else Probes(*jnp.zeros((2, rows.capacity)))
     totals = rows.responses.sum(), rows.trials.sum()
     empty = LocationFit(rows, *totals, zero, zero, Slopes(zero, zero, zero), probes)
     return _refit(link, empty, None) if fake else empty

@@ -12,7 +12,7 @@ from jax import Array
 
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.devices import Place, device_for, on_device
+from bquantal.core.devices import Place, on_device, placement
 from bquantal.core.links import Link
 from bquantal.core.rows import Rows
 from bquantal.fitting.line import Line, LineFit, fit_line
@@ -46,7 +46,7 @@ class Batch:
     def __init__(
         self, link: Link, firth: bool, columns: Floats, group: np.ndarray, groups: int
     ) -> None:
-        self._link, self._firth, self._place = link, firth, Place.of(device_for(columns.size))
+        self._link, self._firth, self._place = link, firth, Place.of(placement(columns.size).device)
         self._sizes = np.bincount(group, minlength=groups)
         order = np.argsort(group, kind="stable")
         place = np.arange(len(group)) - (self._sizes.cumsum() - self._sizes)[group[order]]
@@ -80,8 +80,7 @@ class Batch:
             with on_device(self._place.device()):
                 return function(rows, chosen)
 
-        first, *rest = np.pad(order, (0, -len(order) % size), "edge").reshape(-1, size)
+        chunks = np.pad(order, (0, -len(order) % size), "edge").reshape(-1, size)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            # The first call compiles, and the others reuse that.
-            parts = [part(first), *pool.map(part, rest)]
+            parts = list(pool.map(part, chunks))
         return jax.tree.map(lambda *values: np.concatenate(values)[np.argsort(order)], *parts)

@@ -2,8 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from threading import Lock
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -24,7 +23,6 @@ from bquantal.studies.truths import expose
 MAX_RUNS = 100_000
 # Each replication's random numbers come from its 32-bit number.
 MAX_REPLICATIONS = 4_000_000_000
-MAX_CHUNKS_PER_TASK = 8
 _SMALLEST_CAPACITY = 48
 _FEWEST_STAGES = 12
 
@@ -117,6 +115,11 @@ def capacity_for(runs: int) -> int:
     return capacity
 
 
+def chunks_per_task(job: Job, chunk_size: int) -> int:
+    """Enough that a task outlasts its dispatch, and few enough that Ctrl-C is prompt."""
+    return min(max(2**19 // (chunk_size * job.capacity), 8), 32)
+
+
 def replicate(job: Job, replication: Array) -> Outcome:
     """One whole experiment. A specimen responds if its uniform draw is below the true curve."""
     design, draws = job.design, specimens(job.seed, replication, job.capacity)
@@ -205,7 +208,7 @@ def _run_chunks(job: Job, first: Any, chunks: Any, chunk_size: int) -> Outcome:
         replications = first + index * chunk_size + jnp.arange(chunk_size)
         return _put(index, outcomes, jax.vmap(partial(replicate, job))(replications))
 
-    shape = MAX_CHUNKS_PER_TASK, chunk_size
+    shape = chunks_per_task(job, chunk_size), chunk_size
     levels, responses = (
         jnp.zeros((*shape, job.capacity), dtype) if job.paths else None
         for dtype in (float, jnp.int8)
@@ -214,35 +217,12 @@ def _run_chunks(job: Job, first: Any, chunks: Any, chunk_size: int) -> Outcome:
     return lax.fori_loop(0, chunks, store, blank)
 
 
-class _FirstCall:
-    """Makes other threads wait for a compile, which they would otherwise each repeat."""
-
-    def __init__(self) -> None:
-        self._lock, self._done = Lock(), False
-
-    def once(self, call: Callable[[], Any]) -> None:
-        with self._lock:
-            if not self._done:
-                call()
-                self._done = True
-
-
-@lru_cache(maxsize=256)
-def _first_call(signature: Any) -> _FirstCall:
-    return _FirstCall()
-
-
 def run_task(job: Job, first: int, count: int, chunk_size: int) -> Outcome:
     """Replications `first` to `first + count`, as NumPy."""
-
-    def run(chunks: int) -> Outcome:
-        return _run_chunks(job, np.int64(first), np.int64(chunks), chunk_size)
-
-    leaves, structure = jax.tree.flatten(job)
-    shapes = (() if isinstance(leaf, float) else getattr(leaf, "shape", leaf) for leaf in leaves)
-    _first_call((structure, *shapes, chunk_size)).once(lambda: run(0))
+    chunks = np.int64(-(-count // chunk_size))
     outcome = jax.tree.map(
-        lambda values: values.reshape(-1, *values.shape[2:])[:count], run(-(-count // chunk_size))
+        lambda values: values.reshape(-1, *values.shape[2:])[:count],
+        _run_chunks(job, np.int64(first), chunks, chunk_size),
     )
     report, levels, responses, invalid_at = outcome
     invalid = invalid_at[~np.isnan(invalid_at)]

@@ -127,7 +127,8 @@ class Workers:
                 self._chunk_size or chunk_size_for(job, platform, replications) for job in jobs
             ]
             chunks = max(1, replications // (_FEWEST_TASKS * max(sizes)))
-            size = min(chunks * max(sizes), engine.MAX_CHUNKS_PER_TASK * min(sizes))
+            room = (n * engine.chunks_per_task(job, n) for job, n in zip(jobs, sizes, strict=True))
+            size = min(chunks * max(sizes), *room)
             cargo = [(_Cargo(job._replace(truths=())), _Cargo(job.truths)) for job in jobs]
             for first in range(0, replications, size):
                 for parts, chunk_size in zip(cargo, sizes, strict=True):
@@ -157,7 +158,7 @@ def chunk_size_for(job: Job, platform: str, replications: int) -> int:
         # It should stay in cache. Profile limits are nested searches, whose lengths vary most.
         has_profile = job.estimator.cutoff is not None
         weight = max(job.capacity, 3072 if on_grid else 768 if has_profile else 96)
-        return max(16, 512 * 96 // weight)
+        return min(max(16, 512 * 96 // weight), 128)
     # An accelerator wants all the work that a few GB hold. Few sizes mean few compiles.
     grid_weight = 384 * (16 if has_asymptotes(job.design) else 1)
     weight = max(job.capacity, grid_weight if on_grid else 96, 32 * job.stages.runs.size)
