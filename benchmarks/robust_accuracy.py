@@ -57,7 +57,7 @@ def coverage():
 
 
 def posterior():
-    for case, l50, samples in cases(100):
+    for case, l50, samples in cases(300):
         held, mixing = [], []
         for seed, data in enumerate(samples):
             settings = {"robust": True, "chains": 1, "draws": 200, "pointwise": False, "seed": seed}

@@ -6,7 +6,7 @@ import numpyro.distributions as dist
 import pytest
 
 import bquantal as bq
-from bquantal.bayes.robust_draws import bootstrap, crossing_draws, paired
+from bquantal.bayes.robust_draws import bootstrap, crossing_draws, level_draws, paired
 
 VELOCITY = np.linspace(1432, 2773, 10)
 LOGIT = bq.Curve("logit", 2100, 170)
@@ -82,6 +82,27 @@ def test_pairing_keeps_the_errors_of_both_parts_together():
     partners = paired(fit, first, second)
     np.testing.assert_array_equal(np.sort(partners, axis=0), np.sort(second, axis=0))
     assert np.corrcoef(first.mean(axis=1), partners.mean(axis=1))[0, 1] > 0.9
+
+
+def test_curves_that_cross_once_keep_their_own_crossing():
+    grid, random = np.linspace(0, 1, 2001), np.random.default_rng(0)
+    middle, slope = random.uniform(0.3, 0.7, 300), random.uniform(0.5, 2, 300)
+    for sign in (1, -1):
+        curves = 0.5 + sign * slope[:, None] * (grid - middle[:, None])
+        expected = [middle, middle, np.ones(300)]
+        np.testing.assert_allclose(level_draws(grid, curves, 0.5), expected, atol=5e-4)
+
+
+def test_wiggles_on_a_plateau_do_not_drag_the_level_down():
+    grid, random = np.linspace(0, 1, 501), np.random.default_rng(0)
+    wiggles = 0.11 * np.sin(60 * grid + random.uniform(0, 2 * np.pi, (400, 1)))
+    curves = np.interp(grid, [0, 0.1, 0.7, 0.9], [0, 0.4, 0.4, 1]) + wiggles
+    curves[:5] = 0
+    lowest, highest, count = level_draws(grid, curves, 0.5)
+    assert np.nanmedian(crossing_draws(grid, curves, 0.5)[0]) < 0.25
+    assert np.nanmedian(lowest) == pytest.approx(0.733, abs=0.02)
+    np.testing.assert_array_equal(np.isnan(lowest), count == 0)
+    assert (lowest <= highest)[5:].all()
 
 
 def test_crossings_of_draws():

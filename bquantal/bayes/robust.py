@@ -20,7 +20,7 @@ from bquantal.bayes.inference_data import Sample
 from bquantal.bayes.model import LinkFamily
 from bquantal.bayes.predictive import simulated
 from bquantal.bayes.problem import Problem
-from bquantal.bayes.robust_draws import bootstrap, crossing_draws, interpolated, paired
+from bquantal.bayes.robust_draws import bootstrap, interpolated, level_draws, paired
 from bquantal.bayes.sampling import Request
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
@@ -81,7 +81,7 @@ def mixed(
     g = paired(fit, f, bootstrap(fit, _STRIDE, len(mixing), random))
     curves = g + mixing[:, None] * (f - g)
 
-    lowest, highest, count = np.stack([crossing_draws(fit.grid, curves, p) for p in request.p], -1)
+    lowest, highest, count = np.stack([level_draws(fit.grid, curves, p) for p in request.p], -1)
     posterior = {
         "L_p": fit.knots.span.level(lowest),
         "L_p_highest": fit.knots.span.level(highest),

@@ -12,9 +12,9 @@ from bquantal.fitting.robust.mrr1 import RobustFit
 
 # Each refit may serve several draws. The error this adds is a few hundredths of a deviation.
 _MOST_REFITS = 1000
-# The variance of a trial's weight. At 1, intervals from 100 trials cover too seldom: a bootstrap
-# resamples residuals that the fit has shrunk, and leaves the fake trials as they are.
-_WEIGHT_VARIANCE = 1.7
+# The variance of a trial's weight, and what few trials add to it. At 1, intervals cover too seldom:
+# a bootstrap resamples residuals that the fit has shrunk, and leaves the fake trials as they are.
+_WEIGHT_VARIANCE, _SMALL_SAMPLE = 1.4, 11.0
 
 
 def bootstrap(fit: RobustFit, stride: int, count: int, random: np.random.Generator) -> Floats:
@@ -23,7 +23,7 @@ def bootstrap(fit: RobustFit, stride: int, count: int, random: np.random.Generat
     refits = min(count, _MOST_REFITS)
     # The band's narrower bandwidths, because a bootstrap does not see the bias of smoothing.
     widths = random.choice(smoother.widths, (refits, 1), p=fit.local.narrower_weights)
-    variance = _WEIGHT_VARIANCE * fit.dispersion
+    variance = (_WEIGHT_VARIANCE + _SMALL_SAMPLE / np.sqrt(knots.trials.sum())) * fit.dispersion
     weighted = random.gamma(knots.outcomes / variance, variance, (refits, 2, knots.size))
     log_odds = np.empty((refits, len(sparse)))
     for row, width, (responses, misses) in zip(log_odds, widths, weighted, strict=True):
@@ -56,6 +56,24 @@ def interpolated(grid: Floats, curves: Floats, position: Floats) -> Floats:
     place = np.interp(position, grid, np.arange(len(grid)))
     left = np.minimum(place.astype(int), len(grid) - 2)
     return np.asarray(curves[:, left] + (place - left) * (curves[:, left + 1] - curves[:, left]))
+
+
+def level_draws(grid: Floats, curves: Floats, p: float) -> Floats:
+    """`crossing_draws`, spread as the limits of the pointwise bands are.
+
+    Noise on a plateau near p would drag a curve's own lowest crossing to the plateau's start. So
+    each curve takes that of the pointwise quantile curve of its rank. If all curves cross once, in
+    one direction, that is its own.
+    """
+    found, of_bands = (crossing_draws(grid, each, p) for each in (curves, np.sort(curves, axis=0)))
+    crosses = found[2] > 0
+    if of_bands[2].any():
+        for own, pooled in zip(found[:2], of_bands[:2, of_bands[2] > 0], strict=True):
+            places = np.linspace(0, len(pooled) - 1, crosses.sum())
+            dealt = np.interp(places, np.arange(len(pooled)), np.sort(pooled))
+            own[crosses] = dealt[own[crosses].argsort().argsort()]
+    found[1] = np.maximum(*found[:2])
+    return found
 
 
 def crossing_draws(grid: Floats, curves: Floats, p: float) -> Floats:
