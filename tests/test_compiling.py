@@ -56,6 +56,12 @@ def test_random_keys_and_jax_arrays_can_go_out_and_come_back(x64):
     np.testing.assert_allclose(drawn, jax.random.normal(jax.random.key(7)))
 
 
+def test_a_users_mesh_is_left_to_them():
+    with jax.set_mesh(jax.make_mesh((1,), ("x",), axis_types=(jax.sharding.AxisType.Explicit,))):
+        assert compiled(lambda x: 2 * x)(1.5) == 3
+        assert not jax.sharding.get_abstract_mesh().empty
+
+
 def test_threads_share_one_compile():
     traces = []
 

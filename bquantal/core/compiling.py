@@ -120,6 +120,10 @@ def compiled(function: Callable[..., R]) -> Callable[..., Any]:
 
     @wraps(function)
     def call(*args: Any) -> Any:
+        if not jax.sharding.get_abstract_mesh().empty:
+            # The user's mesh is for their own arrays. Each of our calls runs on one device.
+            with jax.set_mesh(None):
+                return call(*args)
         layout, vector, large = _Parcel.wrap(args, np)
         place = placement(sum([array.size for array in large]))
         with jax.enable_x64(True), place.entered():
