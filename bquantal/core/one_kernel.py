@@ -18,7 +18,7 @@ from jax import Array
 
 Program: TypeAlias = Callable[..., Any]
 
-_IS_TESTED = jax.__version_info__ < (0, 13)
+_IS_TESTED = jax.__version_info__ <= (0, 12, 2)
 # XLA sets this mark on the few loops that it merges unasked.
 _MARK = {"xla_cpu_small_call": "true", "inlineable": "false"}
 _WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
