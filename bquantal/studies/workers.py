@@ -157,8 +157,8 @@ def chunk_size_for(job: Job, platform: str, replications: int) -> int:
     if platform == "cpu":
         # It should stay in cache. Profile limits are nested searches, whose lengths vary most.
         has_profile = job.estimator.cutoff is not None
-        weight = max(job.capacity, 3072 if on_grid else 768 if has_profile else 96)
-        return min(max(16, 512 * 96 // weight), 128)
+        weight = max(job.capacity, 768 if on_grid else 192 if has_profile else 96)
+        return max(16, 128 * 96 // weight)
     # An accelerator wants all the work that a few GB hold. Few sizes mean few compiles.
     grid_weight = 384 * (16 if has_asymptotes(job.design) else 1)
     weight = max(job.capacity, grid_weight if on_grid else 96, 32 * job.stages.runs.size)
