@@ -101,16 +101,22 @@ def profile_limits(
     bounded = usable & (flat < threshold)
 
     def tangent(side: Array, searched: Array) -> Array:
-        def direction(turn: Array) -> Array:
-            angle = turn * first_angle
-            return jnp.cos(angle) * forward + side * jnp.sin(angle) * across
-
-        def to_theta(x: Array) -> Array:
-            return pivot_at(x[2:]) + jnp.pad(
-                (x[1] + first_length) * direction(x[0]), (0, extras.size)
-            )
+        def directions(turn: Array) -> tuple[Array, Array]:
+            """Along the line at this turn, and at right angles to it."""
+            cosine, sine = jnp.cos(turn * first_angle), jnp.sin(turn * first_angle)
+            return cosine * forward + side * sine * across, side * cosine * across - sine * forward
 
         def excess(turn: Array) -> Slopes:
+            along, aside = directions(turn)
+
+            def to_theta(x: Array) -> Array:
+                # The turn is held, so two terms give its derivatives, and keep sines off the loop.
+                angle = (x[0] - turn) * first_angle
+                direction = (1 - 0.5 * angle * angle) * along + angle * aside
+                return pivot_at(x[2:]) + jnp.pad(
+                    (x[1] + first_length) * direction, (0, extras.size)
+                )
+
             length = jnp.maximum(distance * jnp.cos(turn * first_angle), 0.1 * first_length)
             starts = jnp.column_stack(
                 [jnp.full(stretches.shape, turn), stretches * length - first_length]
@@ -132,7 +138,7 @@ def profile_limits(
         search = climb_line(
             excess, jnp.ones(()), _TOLERANCE, iterations, bracket=(0, jnp.pi / first_angle)
         )
-        return direction(search.x)
+        return directions(search.x)[0]
 
     intercept, slope = jax.lax.map(lambda pair: tangent(*pair), (_SIDES, bounded & ~at_edge)).T
     limits = jnp.where(at_edge, edges, fit.centre - fit.spread * intercept / slope)

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
 from bquantal.core.evaluation import in_pieces
 from bquantal.core.likelihood import log_terms
-from bquantal.core.newton import Quadratic, climb, quadratic
+from bquantal.core.newton import Quadratic, climb, quadratic, root_slopes
 from bquantal.core.rows import Rows
 from bquantal.fitting.models.model import Family
 
@@ -81,7 +81,10 @@ def _ascend(
     family: Family, coordinates: Coordinates, rows: Rows, start: Array
 ) -> tuple[Array, ...]:
     def expand(free: Array) -> Quadratic:
-        values = coordinates.values(free, jnp)
+        # Without the barrier, XLA would repeat each sine for every row and pair of parameters.
+        values, slope, bend = lax.optimization_barrier(
+            root_slopes(lambda at: coordinates.values(at, jnp), free)
+        )
 
         def of_block(block: Rows) -> Quadratic:
             return quadratic(
@@ -90,7 +93,8 @@ def _ascend(
 
         zero = Quadratic(jnp.zeros(()), jnp.zeros_like(free), jnp.zeros(free.shape * 2))
         local = rows.total(of_block, zero)
-        return quadratic(lambda at: local.extrapolate(coordinates.values(at, jnp) - values), free)
+        hessian = local.hessian * jnp.outer(slope, slope) + jnp.diag(local.gradient * bend)
+        return Quadratic(local.value, local.gradient * slope, hessian)
 
     found = climb(expand, start, max_iterations=_MAX_ITERATIONS)
     return jnp.where(found.converged, found.x, found.at), found.local.value, found.converged
