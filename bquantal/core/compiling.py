@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from bquantal.core.devices import Placement, placement
-from bquantal.core.one_kernel import compile_for_cpu, compile_plainly
+from bquantal.core.one_kernel import compile_for_cpu, compile_plainly, is_key
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -46,7 +46,7 @@ class _Parcel(NamedTuple):
 
     @classmethod
     def wrap(cls, tree: Any, xp: Any) -> "_Parcel":
-        leaves, structure = jax.tree_util.default_registry.flatten(tree)
+        leaves, structure = jax.tree.flatten(tree)
         slots: list[tuple[Any, ...]] = []
         small, large = [], []
         for leaf in leaves:
@@ -134,7 +134,7 @@ def compiled(function: Callable[..., R]) -> Callable[..., Any]:
 
 def _to_host(array: Array) -> Any:
     """A float64 JAX array would drop to float32 in the user's first sum."""
-    return np.asarray(array) if isinstance(array.dtype, np.dtype) else array
+    return array if is_key(array) else np.asarray(array)
 
 
 def is_traced(*values: Any) -> bool:

@@ -53,7 +53,7 @@ class Placement(NamedTuple):
 
     def entered(self) -> AbstractContextManager[Any]:
         is_default = self.is_chosen or self.device is _defaults()[1]
-        return nullcontext() if is_default else jax.default_device(self.device)
+        return on_device(None if is_default else self.device)
 
 
 def placement(size: int) -> Placement:

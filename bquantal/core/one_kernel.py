@@ -48,7 +48,7 @@ def compile_for_cpu(function: Program, arguments: tuple[Any, ...], keep_device: 
     jitted = jax.jit(function)
     # A random key stays a JAX array, and so has to stay on one of JAX's own devices.
     leaves = jax.tree.leaves([arguments, jitted.eval_shape(*arguments)])
-    keep_device |= any(not isinstance(leaf.dtype, np.dtype) for leaf in leaves)
+    keep_device |= any(map(is_key, leaves))
     place: dict[str, Any] = {} if keep_device else {"out_shardings": _calling_thread()}
 
     @jax.jit
@@ -78,8 +78,13 @@ def compile_plainly(function: Program, arguments: tuple[Any, ...], **options: An
     return jitted
 
 
+def is_key(array: Any) -> bool:
+    """Whether it holds random keys, for which NumPy has no type."""
+    return not isinstance(array.dtype, np.dtype)
+
+
 def _first_number(array: Array) -> Array:
-    numbers = array if isinstance(array.dtype, np.dtype) else jax.random.key_data(array)
+    numbers = jax.random.key_data(array) if is_key(array) else array
     return numbers.ravel()[0].real
 
 
