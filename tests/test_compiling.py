@@ -7,9 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from jax.scipy import special
 
-from bquantal.core import one_kernel
 from bquantal.core.compiling import compiled
 
 X = np.random.default_rng(0).uniform(0.1, 0.9, 200)
@@ -17,16 +15,6 @@ ON_A_CONSTANT = jnp.arange(200)
 FUNCTIONS = {
     "loops": lambda x: lax.scan(lambda a, b: (jnp.sin(a) + b, a), 0.0, x)[1],
     "branches": lambda x: lax.switch(jnp.argmax(x) % 2, [jnp.cumsum, jnp.cumprod], x),
-    "gamma": lambda x: special.gammainc(2.0, x) + special.betainc(2.0, 3.0, x),
-    "interpolation": lambda x: jnp.interp(x, jnp.linspace(0, 1, 9), jnp.arange(9.0) ** 2),
-    "sorting": lambda x: jnp.sort(x) + lax.top_k(x, 1)[0],
-    "one scatter": lambda x: x.at[3].add(1.0),
-    "many scatters": lambda x: jnp.zeros(5).at[(5 * x).astype(int)].add(x),
-    "small product": lambda x: x.reshape(10, 20) @ x.reshape(20, 10),
-    "large product": lambda x: jnp.outer(x, x) @ jnp.outer(x, 1 - x),
-    "large sum": lambda x: jnp.exp(x[:, None, None] * x[:, None] * x).sum(axis=1),
-    "LAPACK": lambda x: jnp.linalg.solve(x[:9].reshape(3, 3), x[:3]),
-    "callback": lambda x: jax.pure_callback(np.flip, jax.typeof(x), x),
     "random": lambda x: jax.random.gamma(jax.random.key(1), x),
     "JAX constant": lambda x: x * ON_A_CONSTANT,
     "large constant": lambda x: jnp.asarray(np.arange(1e5))[(1e5 * x).astype(int)],
@@ -73,15 +61,3 @@ def test_threads_share_one_compile():
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(doubled, [1.0, 2.0, 3.0, 4.0])) == [2, 4, 6, 8]
     assert len(traces) == 1
-
-
-@pytest.mark.skipif(not one_kernel._IS_TESTED, reason="this JAX runs the plain program")
-@pytest.mark.parametrize(("name", "is_merged"), [("loops", True), ("sorting", False)])
-def test_the_fast_path_is_taken(name, is_merged, x64, monkeypatch):
-    plain, original = [], one_kernel.compile_plainly
-    monkeypatch.setattr(
-        one_kernel, "compile_plainly", lambda *a, **k: plain.append(a) or original(*a, **k)
-    )
-    program = one_kernel.compile_for_cpu(FUNCTIONS[name], (X,), keep_device=False)
-    assert bool(plain) != is_merged
-    assert program(X).devices().isdisjoint(jax.devices())

@@ -45,8 +45,8 @@ def test_robust_fits_agree():
 
 
 def test_posteriors_agree():
-    from bquantal.bayes import nuts, problem, sampling
     from bquantal.core.devices import on_device
+    from bquantal.inference.bayes import nuts, problem, sampling
 
     def draws(device):
         task = problem.Problem.of(assay(30, 5), problem.Options(bq.as_link("logit"), False, None))

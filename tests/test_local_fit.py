@@ -9,8 +9,8 @@ from scipy.optimize import linprog, minimize
 from scipy.special import expit, log_expit
 
 import bquantal as bq
-from bquantal.fitting.knots import Knots
-from bquantal.fitting.robust.bandwidth import amise_width
+from bquantal.core.knots import Knots
+from bquantal.inference.robust.bandwidth import amise_width
 
 
 def wavy(level):

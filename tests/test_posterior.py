@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import bquantal as bq
-from bquantal.bayes.inference_data import arviz
+from bquantal.analysis.inference_data import arviz
 
 az = arviz()
 NORMAL = {"location": dist.Normal(10, 2), "scale": dist.LogNormal(0, 0.5)}

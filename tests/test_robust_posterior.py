@@ -6,7 +6,7 @@ import numpyro.distributions as dist
 import pytest
 
 import bquantal as bq
-from bquantal.bayes.robust_draws import bootstrap, crossing_draws, level_draws, paired
+from bquantal.inference.bayes.robust_draws import bootstrap, crossing_draws, level_draws, paired
 
 VELOCITY = np.linspace(1432, 2773, 10)
 LOGIT = bq.Curve("logit", 2100, 170)

@@ -7,7 +7,7 @@ from scipy import optimize, stats
 
 from bquantal.core.compiling import compiled
 from bquantal.core.rows import Rows
-from bquantal.designs import staircase_estimates
+from bquantal.inference import model_free as staircase_estimates
 
 dixon_mood = compiled(staircase_estimates.dixon_mood)
 centred_isotonic = compiled(staircase_estimates.centred_isotonic)

@@ -15,8 +15,8 @@ import pytest
 
 import bquantal as bq
 from bquantal.designs.estimators import Estimator
-from bquantal.studies.engine import Job, Stages
-from bquantal.studies.workers import chunk_size_for
+from bquantal.simulation.engine import Job, Stages
+from bquantal.simulation.workers import chunk_size_for
 
 DESIGN = bq.designs.Joseph(p=0.8, location=10, scale=1)
 TRUTH = bq.Curve("logit", 10.5, 0.6)
@@ -108,7 +108,7 @@ def test_several_devices_share_the_replications():
 import jax, numpy as np
 jax.config.update("jax_num_cpu_devices", 3)
 import bquantal as bq
-from bquantal.studies import engine
+from bquantal.simulation import engine
 
 def noting_the_device(*task, run_task=engine.run_task):
     used.add(jax.numpy.zeros(()).device.id)

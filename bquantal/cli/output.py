@@ -69,7 +69,7 @@ def show(
         click.echo("\n".join(lines), err=True)
         click.echo(table.map(_in_spreadsheet).to_csv(index=False, lineterminator="\n"), nl=False)
     else:
-        from bquantal.fitting.table import format_table
+        from bquantal.core.table import format_table
 
         click.echo(
             text

@@ -1,1 +1,1 @@
-"""Links, data, curves, the log-likelihood and the Newton solver."""
+"""Data, links, the log-likelihood, the solvers, notes and tables, and the border with JAX."""

@@ -1,9 +1,10 @@
-"""The border between Python and JAX: float64 and compiled functions."""
+"""The border between Python and JAX: compiled functions, in float64 and under our own settings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache, wraps
 from threading import Lock
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +12,8 @@ import numpy as np
 from jax import Array
 
 from bquantal.core.devices import Placement, placement
-from bquantal.core.one_kernel import compile_for_cpu, compile_plainly, is_key
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
+_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 _HOST = (float, np.ndarray, np.number, np.bool_)
 _NUMERIC = (*_HOST, jax.Array)
 _SMALL = 1024
@@ -23,19 +21,30 @@ _FLOAT64 = np.dtype(np.float64)
 _EXACT_IN_FLOAT64 = {_FLOAT64, np.dtype(np.int32), np.dtype(np.bool_)}
 
 
-def float64(function: Callable[P, R]) -> Callable[P, R]:
-    """Run a host entry point in float64, in the calling thread only."""
+@contextmanager
+def own_settings() -> Iterator[None]:
+    """Float64, and JAX's defaults for whatever else could change or stop our programs.
 
-    @wraps(function)
-    def in_float64(*args: P.args, **kwargs: P.kwargs) -> R:
-        with jax.enable_x64(True):
-            return function(*args, **kwargs)
+    It holds in the calling thread only.
+    """
+    with (
+        jax.enable_x64(True),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+        jax.debug_key_reuse(False),
+        jax.check_tracer_leaks(False),
+        jax.disable_jit(False),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.threefry_partitionable(True),
+        jax.transfer_guard_host_to_device("allow"),
+        jax.transfer_guard_device_to_host("allow"),
+    ):
+        yield
 
-    return in_float64
 
-
-class _Parcel(NamedTuple):
-    """A pytree whose small numeric leaves travel as one vector.
+class _PackedTree(NamedTuple):
+    """A pytree whose small numeric leaves are joined into one vector.
 
     Each array that crosses the border costs microseconds, which is most of a small call.
     """
@@ -45,7 +54,7 @@ class _Parcel(NamedTuple):
     large: list[Any]
 
     @classmethod
-    def wrap(cls, tree: Any, xp: Any) -> "_Parcel":
+    def pack(cls, tree: Any, xp: Any) -> "_PackedTree":
         leaves, structure = jax.tree.flatten(tree)
         slots: list[tuple[Any, ...]] = []
         small, large = [], []
@@ -65,7 +74,7 @@ class _Parcel(NamedTuple):
         vector = xp.concatenate(small, dtype=np.float64) if small else None
         return cls((structure, tuple(slots)), vector, large)
 
-    def unwrap(self, convert: Callable[[Any], Any]) -> Any:
+    def unpack(self, convert: Callable[[Any], Any]) -> Any:
         structure, slots = self.layout
         vector: Any = None if self.vector is None else convert(self.vector)
         leaves, large, end = [], iter(self.large), 0
@@ -84,38 +93,35 @@ class _Program:
     """A function, compiled for one layout of its arguments and one device."""
 
     def __init__(self, function: Callable[..., Any], layout: Any, place: Placement) -> None:
-        self._function, self._layout, self._place = function, layout, place
-        self._lock = Lock()
-        self._run: Any = None
-
-    def __call__(self, *arrays: Any) -> Any:
-        if self._run is None:
-            # Other threads wait for the compile, which they would otherwise each repeat.
-            with self._lock:
-                self._run = self._run or self._compile(arrays)
-        results = self._run(*arrays)
-        return _Parcel(self._result_layout, *results).unwrap(_to_host)
-
-    def _compile(self, arrays: tuple[Any, ...]) -> Any:
         def traced(*arrays: Any) -> Any:
-            arguments = _Parcel(self._layout, *arrays).unwrap(lambda array: array)
-            self._result_layout, *results = _Parcel.wrap(self._function(*arguments), jnp)
+            arguments = _PackedTree(layout, *arrays).unpack(lambda array: array)
+            self._result_layout, *results = _PackedTree.pack(function(*arguments), jnp)
             return results
 
-        traced.__name__ = self._function.__name__
-        if self._place.device.platform == "cpu":
-            return compile_for_cpu(traced, arrays, keep_device=self._place.is_chosen)
-        return compile_plainly(traced, arrays)
+        traced.__name__ = function.__name__
+        options = _CPU_OPTIONS if place.device.platform == "cpu" else None
+        self._jitted = jax.jit(traced, compiler_options=options)
+        self._lock, self._is_compiled = Lock(), False
+
+    def __call__(self, *arrays: Any) -> Any:
+        if not self._is_compiled:
+            # Other threads wait for the compile, which they would otherwise each repeat.
+            with self._lock:
+                self._jitted.lower(*arrays).compile()
+                self._is_compiled = True
+        results = self._jitted(*arrays)
+        return _PackedTree(self._result_layout, *results).unpack(_to_host)
 
 
-_program = lru_cache(maxsize=2048)(_Program)
+# Each program holds memory maps, of which a process may have only so many.
+_program = lru_cache(maxsize=512)(_Program)
 
 
-def compiled(function: Callable[..., R]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `jax.jit`, for host calls: in float64, on a fitting device, and returning NumPy.
 
     Floats and arrays are traced; all other leaves are static. (`equinox.filter_jit` would compile
-    again for each new float.)
+    again for each new float.) The call runs at once, even inside a user's trace.
     """
 
     @wraps(function)
@@ -124,17 +130,18 @@ def compiled(function: Callable[..., R]) -> Callable[..., Any]:
             # The user's mesh is for their own arrays. Each of our calls runs on one device.
             with jax.set_mesh(None):
                 return call(*args)
-        layout, vector, large = _Parcel.wrap(args, np)
-        place = placement(sum([array.size for array in large]))
-        with jax.enable_x64(True), place.entered():
-            return _program(function, layout, place)(vector, large)
+        with own_settings(), jax.core.eval_context():
+            layout, vector, large = _PackedTree.pack(args, np)
+            place = placement(sum([array.size for array in large]))
+            with place.entered():
+                return _program(function, layout, place)(vector, large)
 
     return call
 
 
 def _to_host(array: Array) -> Any:
-    """A float64 JAX array would drop to float32 in the user's first sum."""
-    return array if is_key(array) else np.asarray(array)
+    """A float64 JAX array would drop to float32 in the user's first sum. Random keys must stay."""
+    return np.asarray(array) if isinstance(array.dtype, np.dtype) else array
 
 
 def is_traced(*values: Any) -> bool:

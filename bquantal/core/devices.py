@@ -9,17 +9,17 @@ import jax
 from bquantal.core.errors import InputError
 
 # With fewer numbers than this, a call spends longer reaching an accelerator than computing.
-_WORTH_THE_TRIP = 200_000
+_SMALLEST_ACCELERATOR_JOB = 200_000
 
 
-class Place(NamedTuple):
+class DeviceName(NamedTuple):
     """A device by name, since the device itself cannot be pickled."""
 
     platform: str
     number: int
 
     @classmethod
-    def of(cls, device: Any) -> "Place":
+    def of(cls, device: Any) -> "DeviceName":
         return cls(device.platform, local_devices(device.platform).index(device))
 
     def device(self) -> Any:
@@ -60,7 +60,7 @@ def placement(size: int) -> Placement:
     """The user's choice; else JAX's default for a large job, and the CPU for a small one."""
     chosen = jax.config.jax_default_device
     if chosen is None:
-        return Placement(_defaults()[size >= _WORTH_THE_TRIP], False)
+        return Placement(_defaults()[size >= _SMALLEST_ACCELERATOR_JOB], False)
     return Placement(local_devices(chosen)[0] if isinstance(chosen, str) else chosen, True)
 
 

@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bquantal.bayes.fake_prior import matching_fake_data
-from bquantal.bayes.priors import DESIGN_DEFAULT, as_density, checked_prior, implied_guess
 from bquantal.core import checks
-from bquantal.core.curves import Curve, checked_location, checked_scale
 from bquantal.core.data import FakeData
 from bquantal.core.errors import InputError
 from bquantal.core.links import as_link
 from bquantal.core.rows import Rows
 from bquantal.designs.apparatus import Apparatus, as_levels, as_resolution
+from bquantal.models.curve import Curve, checked_location, checked_scale
+from bquantal.models.priors.fake import matching_fake_data
+from bquantal.models.priors.forms import DESIGN_DEFAULT, as_density, checked_prior, implied_guess
 
 # In guessed scales. Searches widen geometrically, and must stay finite.
 FARTHEST = 1e12

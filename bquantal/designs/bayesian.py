@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bquantal.bayes.priors import DESIGN_DEFAULT, as_density
-from bquantal.bayes.quadrature import Grid, layered, robust_moments, settled
 from bquantal.core import checks
-from bquantal.core.asymptotes import BoundedLink, checked_asymptotes
 from bquantal.core.compiling import is_traced
+from bquantal.core.overlap import Overlap
 from bquantal.core.rows import Rows
 from bquantal.designs.base import FARTHEST, Design
-from bquantal.fitting.overlap import Overlap
+from bquantal.inference.bayes.grid import Grid, layered, robust_moments, settled
+from bquantal.models.asymptotes import BoundedLink, checked_asymptotes
+from bquantal.models.priors.forms import DESIGN_DEFAULT, as_density
 
 _WHOLE_CURVE = (0.5, 0.05, 0.25, 0.75, 0.95)
 _CANDIDATES, _BATCH_CANDIDATES = 7, 25

@@ -6,9 +6,9 @@ import equinox as eqx
 
 from bquantal.core import checks
 from bquantal.core.axis import from_axis, to_axis
-from bquantal.core.curves import checked_location
 from bquantal.core.links import Link, as_link
 from bquantal.designs.base import Design
+from bquantal.models.curve import checked_location
 
 # A guessed range is the guessed location -/+ this many scales.
 HALF_RANGE = 4.0

@@ -8,14 +8,14 @@ import numpy as np
 from jax import Array
 
 from bquantal.core import checks
-from bquantal.core.curves import checked_scale
 from bquantal.core.newton import climb, climb_line, slopes
+from bquantal.core.overlap import Overlap
 from bquantal.core.rows import Rows
 from bquantal.designs.base import FARTHEST
 from bquantal.designs.classical import HALF_RANGE, TIE, Classical, middle_and_half_width
 from bquantal.designs.fixed_scale import TOLERANCE
-from bquantal.fitting.line import Line
-from bquantal.fitting.overlap import Overlap
+from bquantal.inference.likelihood.line import Line
+from bquantal.models.curve import checked_scale
 
 # In guessed scales. Searches narrow geometrically, and must stay above zero.
 _NARROWEST = 1e-12

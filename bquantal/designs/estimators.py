@@ -6,19 +6,19 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from bquantal.bayes.priors import DATA_DEFAULT, DESIGN_DEFAULT, as_density, level_frame
-from bquantal.bayes.quadrature import Grid, settled
+from bquantal.analysis.result import METHODS
 from bquantal.core import checks
 from bquantal.core.axis import from_axis, to_axis
-from bquantal.core.curves import Curve
 from bquantal.core.errors import InputError
 from bquantal.core.links import Link, as_link
 from bquantal.core.rows import Rows
-from bquantal.designs.staircase_estimates import centred_isotonic, dixon_mood
-from bquantal.fitting.dispersion import Dispersion
-from bquantal.fitting.line import Line, fit_line
-from bquantal.fitting.profile import profile_limits
-from bquantal.fitting.result import METHODS
+from bquantal.inference.bayes.grid import Grid, settled
+from bquantal.inference.likelihood.line import Line, fit_line
+from bquantal.inference.likelihood.tangents import profile_limits
+from bquantal.inference.model_free import centred_isotonic, dixon_mood
+from bquantal.inference.scatter import Dispersion
+from bquantal.models.curve import Curve
+from bquantal.models.priors.forms import DATA_DEFAULT, DESIGN_DEFAULT, as_density, level_frame
 
 ESTIMATORS = {
     "design": "the design's own estimate",

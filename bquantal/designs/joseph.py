@@ -10,7 +10,7 @@ from bquantal.core import checks
 from bquantal.core.links import LINKS, Link
 from bquantal.designs import fixed_scale
 from bquantal.designs.classical import Classical
-from bquantal.fitting.line import Line
+from bquantal.inference.likelihood.line import Line
 
 _DEFAULT_SPREAD = 2.5
 _NORMAL = LINKS["probit"]

@@ -10,7 +10,7 @@ from jax import Array, lax
 from bquantal.core import checks
 from bquantal.core.compiling import is_traced
 from bquantal.core.errors import InputError
-from bquantal.designs.blocks import Block, BlockDesign
+from bquantal.designs.block_rules import Block, BlockDesign
 from bquantal.designs.classical import HALF_RANGE, middle_and_half_width
 
 _put = partial(lax.dynamic_update_index_in_dim, axis=0, allow_negative_indices=False)

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from bquantal.core.newton import climb
+from bquantal.core.overlap import Overlap
 from bquantal.designs import fixed_scale
 from bquantal.designs.base import Design, as_bounds
 from bquantal.designs.fixed_scale import LocationFit
-from bquantal.fitting.line import Line
-from bquantal.fitting.overlap import Overlap
+from bquantal.inference.likelihood.line import Line
 
 _MAX_SEARCH_STEP = 2.0**20
 

@@ -8,8 +8,8 @@ from jax import Array
 
 from bquantal.core import checks
 from bquantal.core.errors import InputError
-from bquantal.core.scores import matched_scale
 from bquantal.designs.base import Design, as_bounds
+from bquantal.designs.scores import matched_scale
 
 
 class _State(NamedTuple):

@@ -8,9 +8,9 @@ from jax import Array
 
 from bquantal.core import checks
 from bquantal.core.errors import InputError
+from bquantal.core.overlap import Overlap
 from bquantal.core.rows import Rows
 from bquantal.designs.estimators import Estimator
-from bquantal.fitting.overlap import Overlap
 
 
 class Stop(eqx.Module):

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bquantal.designs.blocks import Block, BlockDesign
+from bquantal.designs.block_rules import Block, BlockDesign
 from bquantal.designs.classical import TIE, Classical
 
 

@@ -1,1 +1,1 @@
-"""Live tests and data files."""
+"""Live tests and their journals."""

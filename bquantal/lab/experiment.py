@@ -14,12 +14,12 @@ from bquantal.core import checks
 from bquantal.core.checks import Floats
 from bquantal.core.data import Data
 from bquantal.core.errors import BquantalError, InputError, JournalError
+from bquantal.core.table import Summarised
 from bquantal.designs.base import DesignProtocol, require_design
 from bquantal.designs.estimators import Estimator
 from bquantal.designs.seeds import checked_seed
 from bquantal.designs.stopping import Stop
-from bquantal.fitting.table import Summarised
-from bquantal.lab import report
+from bquantal.lab import estimates
 from bquantal.lab.driver import Driver
 from bquantal.lab.journal import Event, Journal, now
 from bquantal.lab.record import Record, Run, as_data
@@ -195,7 +195,7 @@ class Experiment(Summarised):
     @property
     def done(self) -> bool:
         """Whether the stopping rule is met. The test takes further runs all the same."""
-        return self.stop is not None and report.stops(self.stop, self._estimator, self._driver)
+        return self.stop is not None and estimates.stops(self.stop, self._estimator, self._driver)
 
     def estimate(
         self,
@@ -213,20 +213,20 @@ class Experiment(Summarised):
         """
         if requirement is None and self.stop is not None:
             requirement = self.stop.requirement
-        return report.estimate_table(
+        return estimates.estimate_table(
             self._driver, estimator or self._estimator, confidence, p, requirement, side
         )
 
     def history(self, confidence: float = 0.95) -> pd.DataFrame:
         """Each run, with its time and note, and the estimate and interval after it."""
         runs = self._record.runs
-        estimates = report.running_estimates(self._driver, self._estimator, confidence)
-        table = pd.DataFrame(runs, columns=Run._fields).join(estimates)
+        running = estimates.running_estimates(self._driver, self._estimator, confidence)
+        table = pd.DataFrame(runs, columns=Run._fields).join(running)
         return table.set_axis(pd.RangeIndex(1, len(runs) + 1, name="run"))
 
     def remarks(self) -> list[str]:
         """What an operator should know now: that the test may stop, or that something is amiss."""
-        return ["the stopping rule is met"] * self.done + report.remarks(self._driver)
+        return ["the stopping rule is met"] * self.done + estimates.remarks(self._driver)
 
     def _summary(self) -> tuple[list[str], pd.DataFrame]:
         table = self.estimate()

@@ -9,11 +9,11 @@ import jax
 import numpy as np
 
 from bquantal import designs
-from bquantal.bayes.belief import Belief
 from bquantal.core.data import FakeData
 from bquantal.core.errors import JournalError
 from bquantal.core.links import LINKS, Link
 from bquantal.designs.stopping import Stop
+from bquantal.models.priors.belief import Belief
 
 
 def to_json(value: Any) -> Any:

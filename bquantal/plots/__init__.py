@@ -2,19 +2,19 @@
 
 from typing import Any
 
-from bquantal.bayes.conversions import Prior
-from bquantal.bayes.summary import is_posterior
-from bquantal.core.curves import Curve
+from bquantal.analysis.grouped import GroupedFit
+from bquantal.analysis.result import Fit
+from bquantal.analysis.summary import is_posterior
 from bquantal.core.data import Counts
 from bquantal.core.errors import InputError
-from bquantal.fitting.flexible import FlexibleFit
-from bquantal.fitting.grouped import GroupedFit
-from bquantal.fitting.result import Fit
+from bquantal.inference.protocol import FlexibleFit
 from bquantal.lab.experiment import Experiment
+from bquantal.models.curve import Curve
+from bquantal.models.priors.prior import Prior
 from bquantal.plots import curves, sequences
+from bquantal.simulation.simulate import Simulation
 from bquantal.studies.compare import Study
 from bquantal.studies.plan import Plan
-from bquantal.studies.simulate import Simulation
 
 _PLOTS: dict[type, Any] = {
     Fit: curves.fit,

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from bquantal.bayes.summary import summary
+from bquantal.analysis.summary import summary
 from bquantal.core import checks
 from bquantal.core.axis import to_axis
-from bquantal.core.evaluation import host_chances
 from bquantal.core.links import LINKS
-from bquantal.fitting.assay import groups
+from bquantal.inference.problem import groups
+from bquantal.models.evaluation import host_chances
 from bquantal.plots import marks
 from bquantal.plots.marks import MAIN, named
 

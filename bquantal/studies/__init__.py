@@ -1,5 +1,1 @@
-"""Simulation and comparison of designs."""
-
-from bquantal.studies import truths
-
-__all__ = ["truths"]
+"""Questions answered by simulation: which design, and how many runs."""

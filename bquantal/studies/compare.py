@@ -16,12 +16,12 @@ from bquantal.core.errors import InputError
 from bquantal.designs.base import Design, DesignProtocol, is_design, require_design
 from bquantal.designs.estimators import Estimator
 from bquantal.designs.seeds import checked_seed
-from bquantal.studies import engine
-from bquantal.studies.engine import Job, Outcome, Stages
+from bquantal.simulation import engine
+from bquantal.simulation.engine import Job, Outcome, Stages
+from bquantal.simulation.simulate import Simulation, Store, will_keep
+from bquantal.simulation.truths import as_truth
+from bquantal.simulation.workers import Workers
 from bquantal.studies.scoreboard import Scoreboard
-from bquantal.studies.simulate import Simulation, Store, will_keep
-from bquantal.studies.truths import as_truth
-from bquantal.studies.workers import Workers
 
 _MOST_KEPT_UNASKED = 20_000_000
 _STAGES_BY_DEFAULT, _MOST_STAGES = 8, 700

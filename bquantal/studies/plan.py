@@ -13,11 +13,11 @@ from bquantal.core.errors import BquantalError
 from bquantal.designs.base import DesignProtocol, require_design
 from bquantal.designs.estimators import ESTIMATORS, Estimator
 from bquantal.designs.seeds import checked_seed
-from bquantal.studies import engine
-from bquantal.studies.engine import Job, Stages
-from bquantal.studies.tally import Tally
-from bquantal.studies.truths import as_truth
-from bquantal.studies.workers import Workers
+from bquantal.simulation import engine
+from bquantal.simulation.engine import Job, Stages
+from bquantal.simulation.tally import Tally
+from bquantal.simulation.truths import as_truth
+from bquantal.simulation.workers import Workers
 
 _FIRST_TRY = 48
 # One compile then serves every try up to here.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from bquantal.core.checks import Floats
-from bquantal.studies.engine import Job, Report
-from bquantal.studies.tally import Pairs, Tally
+from bquantal.simulation.engine import Job, Report
+from bquantal.simulation.tally import Pairs, Tally
 
 # An RMSE leaves out the failed tests, so it flatters a design that fails more often than this
 # beyond the most reliable one.

@@ -1,0 +1,1 @@
+"""The public calls that analyse data, and their results."""

@@ -1,1 +1,0 @@
-"""Priors, quadrature, NUTS and ArviZ."""

@@ -1,1 +1,0 @@
-"""Parametric fits and their intervals."""

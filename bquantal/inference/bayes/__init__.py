@@ -1,0 +1,1 @@
+"""Posteriors: on a grid for the designs, and by NUTS for `bq.posterior`."""

@@ -1,0 +1,251 @@
+"""A posterior on a moving grid, traceable and deterministic.
+
+Everything is in standard units, where the curve rises. Each line of the grid has one scale and its
+own range of locations: a fixed grid could not resolve a scale that was guessed far too large.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+from scipy.special import betaincinv
+
+from bquantal.core.checks import Floats
+from bquantal.core.likelihood import log_terms
+from bquantal.core.links import Link
+from bquantal.core.newton import find_root
+from bquantal.core.rows import Rows
+from bquantal.models.asymptotes import BoundedLink
+
+SHAPE = (14, 20)
+# The beta distribution of an unknown floor, and of one less an unknown ceiling.
+ASYMPTOTE_PRIOR = (1.0, 5.0)
+_LOG_SCALE_RANGE = 30.0
+# The nodes reach this many spreads from the centre, and crowd toward it.
+_LOCATION_REACH, _SCALE_REACH = 9.0, 5.5
+_STRETCH = 1.6
+_BLUR = 0.7
+_MAX_MOVES = 40
+
+
+class Density(Protocol):
+    """A prior, as a pytree."""
+
+    def log_density(self, location: Array, log_scale: Array) -> Array:
+        """Up to a constant, in standard units. The arguments broadcast."""
+
+    @property
+    def extent(self) -> tuple[ArrayLike, ArrayLike, ArrayLike, ArrayLike]:
+        """Rough centre and spread of the location, then of the log scale."""
+
+    def draw(self, random: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+        """Locations and log scales, on the host."""
+
+
+def _unit_nodes(count: int, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and cell widths for a spread of 1."""
+    t, step = np.linspace(-1, 1, count, retstep=True)
+    t, step = t * np.arcsinh(reach / _STRETCH), step * np.arcsinh(reach / _STRETCH)
+    return _STRETCH * np.sinh(t), _STRETCH * np.cosh(t) * step
+
+
+class Grid(NamedTuple):
+    """Masses are (layer, line, node): a line for each scale, which follows `centre` and `spread`
+    in location, and a layer for each value that an unknown floor or ceiling may take."""
+
+    scale_centre: Array
+    scale_spread: Array
+    centre: Array
+    spread: Array
+    layers: Array
+
+    @property
+    def log_mass(self) -> Array:
+        return self.layers[0] if len(self.layers) == 1 else jax.nn.logsumexp(self.layers, axis=0)
+
+    @property
+    def _scale_nodes(self) -> tuple[Array, Array]:
+        nodes, cells = _unit_nodes(self.layers.shape[1], _SCALE_REACH)
+        return self.scale_centre + self.scale_spread * nodes, self.scale_spread * cells
+
+    @property
+    def _location_nodes(self) -> tuple[Array, Array]:
+        nodes, cells = _unit_nodes(self.layers.shape[2], _LOCATION_REACH)
+        return self.centre[:, None] + self.spread[:, None] * nodes, self.spread[:, None] * cells
+
+    @property
+    def log_scale(self) -> Array:
+        return self._scale_nodes[0][:, None]
+
+    @property
+    def location(self) -> Array:
+        return self._location_nodes[0]
+
+    @property
+    def weights(self) -> Array:
+        mass = jnp.exp(self.log_mass - self.log_mass.max())
+        return mass / mass.sum()
+
+    def chances(self, link: Link | BoundedLink, u: Array) -> Array:
+        """The probability of a response at each u and node."""
+        if len(self.layers) == 1:
+            return link.cdf(self.z(u))
+        assert isinstance(link, BoundedLink)
+        shares = jax.nn.softmax(self.layers, axis=0)
+        averaged = BoundedLink(link.link, *(jnp.sum(shares * end, axis=0) for end in link.ends))
+        return averaged.cdf(self.z(u))
+
+    def z(self, u: ArrayLike) -> Array:
+        """The link's argument at each node, with the axes of u first."""
+        return (jnp.asarray(u)[..., None, None] - self.location) * jnp.exp(-self.log_scale)
+
+    def levels(self, z_p: ArrayLike) -> Array:
+        """L_p at each node."""
+        return self.location + z_p * jnp.exp(self.log_scale)
+
+    def refreshed(
+        self,
+        prior: Density,
+        link: Link | BoundedLink,
+        rows: Rows,
+        moves: ArrayLike,
+        slack: float = 1.0,
+    ) -> "Grid":
+        """Move the nodes toward the mass and compute the posterior afresh on them: `moves` times,
+        and then for as long as the mass is cramped, by more than `slack` times the usual limits."""
+
+        def unfinished(carry: tuple[Array, Grid]) -> Array:
+            return (carry[0] < moves) | (carry[1]._cramped(slack) & (carry[0] < _MAX_MOVES))
+
+        def move(carry: tuple[Array, Grid]) -> tuple[Array, Grid]:
+            return carry[0] + 1, carry[1]._moved()._evaluated(prior, link, rows)
+
+        return lax.while_loop(unfinished, move, (jnp.int32(0), self))[1]
+
+    def _cramped(self, slack: float) -> Array:
+        """Whether the mass lies on too few nodes, or at the rim."""
+        weights = self.weights
+        return (weights.max() > slack * 40 / weights.size) | (
+            1 - weights[1:-1, 1:-1].sum() > slack * 0.07
+        )
+
+    def observe(self, link: Link | BoundedLink, rows: Rows) -> "Grid":
+        """Bayes' rule for a few rows, on the nodes as they lie."""
+        counts = jax.tree.map(lambda values: jnp.reshape(values, (-1, 1, 1, 1)), rows)
+        terms = log_terms(link.log_tails(self.z(jnp.reshape(rows.level, (-1, 1)))), counts)
+        return self._replace(layers=self.layers + terms.sum(axis=0))
+
+    def _evaluated(self, prior: Density, link: Link | BoundedLink, rows: Rows) -> "Grid":
+        area = jnp.log(self._location_nodes[1] * self._scale_nodes[1][:, None])
+        blank = self._replace(layers=jnp.zeros_like(self.layers))
+        log_prior = jnp.maximum(prior.log_density(self.location, self.log_scale), -1e300)
+        layers = rows.in_blocks_of(4).total(
+            lambda block: blank.observe(link, block).layers, blank.layers + log_prior + area
+        )
+        return self._replace(layers=layers)
+
+    def line_moments(self) -> tuple[Array, Array]:
+        """The centre and spread of the location at each scale."""
+        return _moments(*self._location_nodes, self.log_mass)
+
+    def _moved(self) -> "Grid":
+        centre, spread = self.line_moments()
+        # Mass that has run to the rim may lie far beyond it, so each move widens the next.
+        spread = jnp.hypot(spread, 0.4 * (centre - self.centre))
+        log_scale, cells = self._scale_nodes
+        scale_centre, scale_spread = _moments(log_scale, cells, jax.nn.logsumexp(self.log_mass, 1))
+        scale_spread = jnp.hypot(scale_spread, 0.3 * (scale_centre - self.scale_centre))
+        scale_centre = jnp.clip(scale_centre, -_LOG_SCALE_RANGE, _LOG_SCALE_RANGE)
+        grid = self._replace(scale_centre=scale_centre, scale_spread=jnp.minimum(scale_spread, 3))
+        blend = _interpolation(jnp.exp(grid.log_scale[:, 0]), jnp.exp(log_scale))
+        return grid._replace(centre=(blend * centre).sum(1), spread=(blend * spread).sum(1))
+
+    def chance_below(self, z_p: ArrayLike, u: ArrayLike) -> Array:
+        """The posterior probability that L_p < u."""
+        levels, blur = self._blurred(z_p)
+        return jnp.sum(self.weights * _smooth_step((u - levels) / blur))
+
+    def quantiles(self, z_p: ArrayLike, chances: Array) -> Array:
+        """Posterior quantiles of L_p."""
+        (levels, blur), weights = self._blurred(z_p), self.weights
+        centre, spread = robust_moments(levels, weights)
+        offsets, sharpness = levels - centre, 1 / blur
+
+        def quantile(chance: Array) -> Array:
+            def shortfall(t: Array) -> Array:
+                return chance - jnp.sum(weights * _smooth_step((t * spread - offsets) * sharpness))
+
+            start = 0.6 * jnp.log(chance / (1 - chance))
+            return centre + spread * find_root(shortfall, start, max_iterations=60).x
+
+        return jax.vmap(quantile)(chances)
+
+    def _blurred(self, z_p: ArrayLike) -> tuple[Array, Array]:
+        """L_p at the nodes, and how far it varies over each node's cell."""
+        line_step: Any = jnp.gradient(self.line_moments()[0] + z_p * jnp.exp(self.log_scale[:, 0]))
+        blur = _BLUR * jnp.hypot(self._location_nodes[1], line_step[:, None])
+        return self.levels(z_p), blur
+
+
+def _smooth_step(t: Array) -> Array:
+    """The integral of a fourth-order kernel: it smooths without widening the distribution."""
+    rising = jax.nn.sigmoid(2 * t)
+    return rising - np.pi**2 / 6 * rising * (1 - rising) * (1 - 2 * rising)
+
+
+def _moments(nodes: Array, cells: Array, log_mass: Array) -> tuple[Array, Array]:
+    """Mean and spread along the last axis. Unresolved mass shrinks the spread only by degrees."""
+    weights = jax.nn.softmax(log_mass, axis=-1)
+    mean = jnp.sum(weights * nodes, axis=-1)
+    variance = jnp.sum(weights * ((nodes - mean[..., None]) ** 2 + cells**2 / 12), axis=-1)
+    return mean, jnp.sqrt(variance)
+
+
+def _interpolation(new: Array, old: Array) -> Array:
+    """The matrix of linear interpolation from sorted `old` points, constant beyond them."""
+    passed = jnp.clip((new[:, None] - old[:-1]) / jnp.diff(old), 0, 1)
+    return -jnp.diff(passed, axis=1, prepend=1.0, append=0.0)
+
+
+def layered(link: Link, floor: Any, ceiling: Any) -> BoundedLink:
+    """The link with equally likely values of each asymptote that is to be estimated."""
+    free = [isinstance(end, str) for end in (floor, ceiling)]
+    if not any(free):
+        return BoundedLink(link, floor, ceiling)
+    count = 4 if all(free) else 10
+    nodes = betaincinv(*ASYMPTOTE_PRIOR, (np.arange(count) + 0.5) / count)
+    shares = iter(x.reshape(-1, 1, 1) for x in np.meshgrid(*[nodes] * sum(free)))
+    low, high = BoundedLink(
+        link, *(None if f else end for f, end in zip(free, (floor, ceiling), strict=True))
+    ).ends
+    if free[0]:
+        floor = low = high * next(shares)
+    return BoundedLink(link, floor, 1 - (1 - low) * next(shares) if free[1] else ceiling)
+
+
+def robust_moments(values: Array, weights: Array) -> tuple[Array, Array]:
+    """A centre and a mean absolute deviation that heavy tails do not drag far."""
+    mean = jnp.sum(weights * values)
+    deviation = jnp.sum(weights * jnp.abs(values - mean))
+    near = weights / (1 + ((values - mean) / deviation) ** 2)
+    centre = jnp.sum(near * values) / jnp.sum(near)
+    return centre, jnp.sum(weights * jnp.abs(values - centre))
+
+
+def settled(
+    prior: Density,
+    link: Link | BoundedLink,
+    rows: Rows,
+    moves: int = 6,
+    shape: tuple[int, int] = SHAPE,
+) -> Grid:
+    """The posterior of any data, on a grid that has had time to find it."""
+    centre, spread, scale_centre, scale_spread = (jnp.asarray(x, float) for x in prior.extent)
+    lines, count = jnp.ones(shape[0]), link.cdf(0.0).size
+    grid = Grid(
+        scale_centre, scale_spread, centre * lines, spread * lines, jnp.zeros((count, *shape))
+    )
+    return grid.refreshed(prior, link, rows, moves)

@@ -1,0 +1,66 @@
+"""What draws say of each row of the data: its log-likelihood, and responses simulated for it."""
+
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+from jax import Array
+from scipy.special import gammaln
+
+from bquantal.core.checks import Floats
+from bquantal.core.compiling import compiled
+from bquantal.core.data import Data
+from bquantal.core.likelihood import log_coefficients
+from bquantal.core.rows import Rows
+from bquantal.inference.bayes.model import CurveModel
+from bquantal.inference.bayes.problem import padded
+
+_ROWS_PER_CALL = 16
+
+
+def predictions(
+    model: CurveModel,
+    posterior: dict[str, Floats],
+    prior: dict[str, Floats],
+    data: Data,
+    random: np.random.Generator,
+) -> dict[str, np.ndarray]:
+    """The ArviZ groups that have a value for each draw and row."""
+    shape = len(next(iter(posterior.values()))), len(data)
+    log_likelihood, groups = np.empty(shape), {}
+    for name, draws in (("prior_predictive", prior), ("posterior_predictive", posterior)):
+        groups[name] = np.empty(shape, int)
+        for rows, terms, chance in row_blocks(model, draws, data):
+            chance = np.fmin(np.fmax(chance, 0), 1)
+            if "correlation" in model.nuisances:
+                size = 1 / draws["correlation"][:, None] - 1
+                chance = random.beta(size * chance + 1e-300, size * (1 - chance) + 1e-300)
+            groups[name][:, rows] = simulated(data.trials[rows], chance, random)
+            if draws is posterior:
+                log_likelihood[:, rows] = terms
+    log_likelihood += log_coefficients(data, gammaln)
+    return groups | {"log_likelihood": log_likelihood}
+
+
+def simulated(trials: Floats, chance: Floats, random: np.random.Generator) -> np.ndarray:
+    """Binomial counts. A single trial needs only a uniform draw, which is ten times cheaper."""
+    if (trials == 1).all():
+        return (random.random(chance.shape) < chance).astype(int)
+    return random.binomial(trials.astype(int), chance)
+
+
+def row_blocks(
+    model: CurveModel, draws: dict[str, Floats], data: Data
+) -> Iterator[tuple[slice, Floats, Floats]]:
+    """A few rows at a time: which, their log-likelihood terms and their chances, (draw, row)."""
+    bare, rows = model._replace(sites=None, data=None), padded(data)  # type: ignore[arg-type]
+    for first in range(0, len(data), _ROWS_PER_CALL):
+        chosen, real = slice(first, first + _ROWS_PER_CALL), len(data) - first
+        block = Rows(rows.level[chosen], rows.responses[chosen], rows.trials[chosen], 0, 1)
+        terms, chance = _pointwise(bare, draws, block)
+        yield chosen, terms[:, :real], chance[:, :real]
+
+
+@compiled
+def _pointwise(model: CurveModel, draws: dict[str, Array], rows: Rows) -> tuple[Array, Array]:
+    return jax.vmap(lambda values: model.pointwise(values, rows))(draws)

@@ -1,0 +1,94 @@
+"""A fit seen one level at a time: its log odds and their variance, alone or in a mixture."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from bquantal.core.checks import Floats
+from bquantal.core.knots import Knots
+
+# A trial that alone decides the fit at its level would send the leave-one-out step to infinity.
+_MAX_LEVERAGE = 0.95
+
+
+class Pointwise(NamedTuple):
+    """The last axis runs over levels. Any axis before it runs over rival fits."""
+
+    log_odds: Floats
+    variance: Floats
+
+    @property
+    def probability(self) -> Floats:
+        return np.asarray(expit(self.log_odds))
+
+    @property
+    def leverage(self) -> Floats:
+        """Of one trial at each level."""
+        return self.variance * _information(self.log_odds)
+
+    def left_out(self) -> Floats:
+        """The probability refitted without one response (first row), or one miss, at each level.
+
+        This is one scoring step, theta - (J - J_i)^-1 s_i. A trial's information has rank one, so
+        the step needs only the variance of the log odds.
+        """
+        p = self.probability
+        reach = self.variance / (1 - np.minimum(self.leverage, _MAX_LEVERAGE))
+        return np.asarray(expit(self.log_odds - reach * np.array([1 - p, -p])))
+
+    def mixed(self, weights: Floats) -> "Mixture":
+        """One mixture of the rival fits for each row of weights."""
+        p = np.atleast_2d(self.probability)
+        noise = np.atleast_2d(self.variance * _information(self.log_odds) ** 2)
+        means = weights @ p
+        return Mixture(means, weights @ noise, np.maximum(weights @ p**2 - means**2, 0))
+
+    def alone(self) -> "Mixture":
+        return self.mixed(np.ones((1, 1)))
+
+
+class Mixture(NamedTuple):
+    """Weighted means of fitted probabilities, and the two parts of their variance.
+
+    The first row is the estimate. Any other is a less biased version, which the limits must cover
+    too. `noise` is the mean of the fits' variances, and `discord` the spread between the fits.
+    """
+
+    means: Floats
+    noise: Floats
+    discord: Floats
+
+    @property
+    def probability(self) -> Floats:
+        return np.asarray(self.means[0])
+
+    def joined(self, weight: Floats, other: "Mixture") -> "Mixture":
+        """This one with the given weight for each row, and the other with the rest."""
+        means, noise, discord = (
+            weight * ours + (1 - weight) * theirs for ours, theirs in zip(self, other, strict=True)
+        )
+        gap = self.means - other.means
+        return Mixture(means, noise, discord + weight * (1 - weight) * gap**2)
+
+    def limits(self, cutoff: float, dispersion: float) -> Floats:
+        """Wilson's score limits, for the number of trials that would give this variance."""
+        p = np.clip(self.means, 0, 1)
+        variance = self.noise + self.discord / dispersion
+        pull = np.minimum(cutoff * variance / np.maximum(p * (1 - p), 1e-100), 1e100)
+        half_width = np.sqrt(cutoff * variance + pull**2 / 4)
+        lower, upper = (p + pull / 2 + np.array([-half_width, half_width])) / (1 + pull)
+        return np.array([np.clip(lower, 0, p).min(axis=0), np.clip(upper, p, 1).max(axis=0)])
+
+
+def _information(log_odds: Floats) -> Floats:
+    return np.asarray(expit(log_odds) * expit(-log_odds))
+
+
+def information(knots: Knots, log_odds: Floats, gradient: Floats) -> Floats:
+    """The expected information, given the gradient of the log odds as one row a parameter."""
+    return (gradient * (knots.trials * _information(log_odds))) @ gradient.T
+
+
+def linearized(log_odds: Floats, gradient: Floats, covariance: Floats) -> Pointwise:
+    return Pointwise(log_odds, np.maximum(np.sum(gradient * (covariance @ gradient), axis=0), 0))

@@ -1,0 +1,1 @@
+"""What a curve is: links, a user's functions, their asymptotes and their priors."""

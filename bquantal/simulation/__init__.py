@@ -1,0 +1,5 @@
+"""Designs run against simulated specimens."""
+
+from bquantal.simulation import truths
+
+__all__ = ["truths"]
