@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 
 _compiles = []
 jax.monitoring.register_event_duration_secs_listener(
-    lambda event, *_, **__: _compiles.append(event) if "jaxpr_to_mlir" in event else None
+    lambda event, *_, fun_name="", **__: "jaxpr_to_mlir" in event and _compiles.append(fun_name)
 )
 
 
@@ -48,12 +48,18 @@ def x64():
 
 
 @pytest.fixture
+def compiles():
+    """The name of each function compiled so far."""
+    return _compiles
+
+
+@pytest.fixture
 def no_compile():
     @contextmanager
     def watch():
         before = len(_compiles)
         yield
-        assert len(_compiles) == before, "something was compiled"
+        assert not _compiles[before:], "something was compiled"
 
     return watch
 

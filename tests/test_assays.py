@@ -140,9 +140,9 @@ def test_a_failed_group_keeps_its_row_in_every_table():
         for name, extra in (("level", [1, 2]), ("responses", [0, 20]))
     ]
     fits = bq.fit(bq.Data(*columns, 20, [*BUDWORMS.group, "X", "X"]), log=True)
-    for table in (fits.potency(), fits.probability(3)):
+    for table in (fits.quantile(), fits.probability(3)):
         assert table.estimate.isna().tolist() == (table.group == "X").tolist()
-        assert "no overlap" in table.note.iloc[-1]
+        assert table.note.iloc[-1].codes == ("no-overlap",)
 
 
 def test_parallel_slopes_and_potency_match_the_published_glm():

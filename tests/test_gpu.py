@@ -45,14 +45,8 @@ def test_robust_fits_agree():
 
 
 def test_posteriors_agree():
-    from bquantal.core.devices import on_device
-    from bquantal.inference.bayes import nuts, problem, sampling
-
     def draws(device):
-        task = problem.Problem.of(assay(30, 5), problem.Options(bq.as_link("logit"), False, None))
-        request = sampling.Request(np.array([0.9]), False, nuts.Settings(2, 600, 300), False)
-        with on_device(device):
-            return sampling.sample(task, request, np.random.default_rng(0)).posterior["L_p"]
+        return bq.posterior(assay(30, 5), 0.9, device=device).posterior["L_p"].values
 
     gpu, cpu = on_both(draws)
     assert gpu.mean() == pytest.approx(cpu.mean(), abs=0.2 * cpu.std())

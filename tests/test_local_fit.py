@@ -9,6 +9,7 @@ from scipy.optimize import linprog, minimize
 from scipy.special import expit, log_expit
 
 import bquantal as bq
+from bquantal.core.axis import Axis
 from bquantal.core.knots import Knots
 from bquantal.inference.robust.bandwidth import amise_width
 
@@ -110,7 +111,7 @@ def test_automatic_bandwidths_stay_finite(rule, data):
 def test_amise_matches_the_formula_on_a_known_curve():
     level = np.linspace(0, 1, 200)
     p = expit(12 * (level - 0.5) ** 2 - 1)
-    knots = Knots.pool(bq.Data(level, np.rint(1e4 * p), 1e4), log=False)
+    knots = Knots.pool(bq.Data(level, np.rint(1e4 * p), 1e4), Axis())
     expected = (15 * np.trapezoid(1 / (p * (1 - p)), level) / (200 * 1e4 * 24**2)) ** 0.2
     assert amise_width(knots) == pytest.approx(expected, rel=0.01)
 

@@ -41,7 +41,10 @@ def test_one_step_is_close_to_exact_refits(link):
     robust = bq.mrr1(SKEWED, link, bandwidth=3)
     f = refits(SKEWED, lambda data: bq.fit(data, link))
     g = refits(SKEWED, lambda data: bq.local_fit(data, 3))
-    steps = robust.part.at(robust.knots.level).left_out(), robust.local.smoother.fitted.left_out()
+    steps = (
+        robust.inference.model_at_knots.left_out(),
+        robust.inference.local.smoother.fitted.left_out(),
+    )
     for fit, exact, step in zip((robust.parametric, robust.local), (f, g), steps, strict=True):
         change = np.linalg.norm(exact - fit.predict(SKEWED.level))
         assert np.linalg.norm(step.squeeze() - exact) < 0.2 * change
@@ -137,7 +140,6 @@ def test_the_summary_says_what_happened(data, settings, words):
         ({"monotone": "up"}, "'rising'"),
         ({"link": "probit", "model": GAP}, "only one"),
         ({"data": bq.Data([1, 2], [0, 0])}, "all 2 trials"),
-        ({"data": bq.Data([1, 2], [0, 1], group=["a", "b"])}, "never pooled"),
     ],
 )
 def test_errors_name_the_cause(settings, message):

@@ -12,8 +12,6 @@ VELOCITY = np.linspace(1432, 2773, 10)
 LOGIT = bq.Curve("logit", 2100, 170)
 GAP = bq.ShatterGap(intact=(1700, 60), transition=(2050, 50), shattered=(2450, 70))
 
-pytestmark = pytest.mark.filterwarnings("ignore:do not trust these draws")
-
 
 def sample(truth, seed):
     return bq.Data(
@@ -22,7 +20,7 @@ def sample(truth, seed):
 
 
 def robust(data, **settings):
-    return bq.posterior(data, robust=True, chains=2, draws=400, dispersion=1, **settings)
+    return bq.posterior(data, robust=True, dispersion=1, **settings)
 
 
 def test_a_right_model_is_trusted_and_agrees_with_its_fit():
@@ -77,7 +75,7 @@ def test_one_outcome_is_refused():
 
 
 def test_pairing_keeps_the_errors_of_both_parts_together():
-    fit, random = bq.mrr1(sample(LOGIT, 0)), np.random.default_rng(0)
+    fit, random = bq.mrr1(sample(LOGIT, 0)).inference, np.random.default_rng(0)
     first, second = (bootstrap(fit, 4, 300, random) for _ in range(2))
     partners = paired(fit, first, second)
     np.testing.assert_array_equal(np.sort(partners, axis=0), np.sort(second, axis=0))

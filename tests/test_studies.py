@@ -158,16 +158,13 @@ def test_other_guesses_run_counts_and_seeds_cost_no_compile(study, no_compile):
         study_of([33], {"low": (7, 3)}, seed=5)
 
 
-def test_each_design_compiles_once_for_all_truths():
-    traces = []
+def test_each_design_compiles_once_for_all_truths(study, compiles):
+    class Own(designs.RobbinsMonro):
+        pass
 
-    class Counting(designs.RobbinsMonro):
-        def start(self, capacity):
-            traces.append(capacity)
-            return super().start(capacity)
-
-    compare({"one": Counting}, TRUTHS, [10, 30], 3000, guesses=GUESSES)
-    assert len(traces) == 1
+    before = len(compiles)
+    compare({"one": Own}, TRUTHS, [10, 30], 3000, guesses=GUESSES)
+    assert sum("_run_chunks" in name for name in compiles[before:]) == 1
 
 
 def test_summaries_need_no_kept_tests(study):

@@ -15,6 +15,7 @@ import pytest
 
 import bquantal as bq
 from bquantal.designs.estimators import Estimator
+from bquantal.designs.protocol import Driven
 from bquantal.simulation.engine import Job, Stages
 from bquantal.simulation.workers import chunk_size_for
 
@@ -160,6 +161,7 @@ def test_bad_arguments_are_named(options, message):
 
 def test_an_accelerators_chunks_fit_the_job_and_the_memory():
     def size(design, replications, capacity=48):
+        design = Driven.of(design)
         estimator = Estimator.of(design, None, None)
         job = Job(design, (TRUTH,), 0, estimator, Stages.final(40), 0, capacity)
         return chunk_size_for(job, "gpu", replications)

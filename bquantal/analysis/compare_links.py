@@ -13,6 +13,8 @@ from bquantal.core import checks
 from bquantal.core.data import Data
 from bquantal.core.errors import FitError
 from bquantal.core.links import LINKS, LinkLike, as_link
+from bquantal.core.notes import Note, Notes
+from bquantal.core.table import estimate_table
 from bquantal.inference.problem import require_one_group
 
 _MAX_PARETO_K = 0.7
@@ -40,17 +42,17 @@ def compare_links(
             fitted = fit(data, link, **options)
             table = fitted.quantile(p, confidence).assign(aic=fitted.aic)
         except FitError as error:
-            table = pd.DataFrame({"p": p}).assign(
-                estimate=np.nan, lower=np.nan, upper=np.nan, note=str(error), aic=np.nan
-            )
+            cause = [Note(error.code, str(error))]
+            table = estimate_table(p, np.nan, [cause] * len(p), "").assign(aic=np.nan)
         if loo:
             elpd, error_of_elpd, pareto_k = elpd_loo(
                 posterior(data, link=link, seed=seed, **options)
             )
             table = table.assign(elpd_loo=elpd, loo_se=error_of_elpd)
             if pareto_k > _MAX_PARETO_K:
-                doubt = f"LOO is rough: one row has great influence (Pareto k {pareto_k:.1f})"
-                table["note"] = (table["note"] + "; " + doubt).str.removeprefix("; ")
+                text = f"LOO is rough: one row has great influence (Pareto k {pareto_k:.1f})"
+                cells = [Notes.of([*cell.parts, Note("rough-loo", text)]) for cell in table["note"]]
+                table["note"] = pd.Series(cells, dtype=object)
         tables.append(table.assign(link=link.name))
     table = pd.concat(tables, ignore_index=True)
     table["delta_aic"] = table["aic"] - table["aic"].min()

@@ -1,26 +1,47 @@
-"""`bq.fit`."""
+"""`bq.fit`, `bq.mrr1` and `bq.local_fit`."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
-from bquantal.analysis.grouped import GroupedFit, Method
-from bquantal.analysis.result import METHODS
+from bquantal.analysis.grouped import GroupedFit
+from bquantal.analysis.result import Fit
 from bquantal.core import checks
 from bquantal.core.data import Data
 from bquantal.core.devices import on_device
-from bquantal.core.links import LinkLike, as_link
-from bquantal.inference.likelihood.line_fit import fit_assay
-from bquantal.inference.problem import Assay, require_data, with_shared_controls
-from bquantal.inference.scatter import Dispersion
+from bquantal.core.links import LinkLike
+from bquantal.inference.groups import Groups
+from bquantal.inference.likelihood.line_fit import maximum_likelihood, require_plain_link
+from bquantal.inference.likelihood.parametric import METHODS
+from bquantal.inference.problem import Options, Problem, prepare
+from bquantal.inference.protocol import Inference
+from bquantal.inference.robust.bandwidth import Bandwidth, check_bandwidth
+from bquantal.inference.robust.local import LocalFit
+from bquantal.inference.robust.mrr1 import Mrr1
+from bquantal.models.asymptotes import Asymptotes
+from bquantal.models.function import ModelLike
 
-if TYPE_CHECKING:
-    from bquantal.models.function import ModelLike
+
+def analyse(
+    data: Data,
+    options: Options,
+    infer: Callable[[Problem], Inference],
+    method: str,
+    device: Any = None,
+) -> Any:
+    """Run a method on the data, or on each of their groups."""
+    groups = Groups(data, options.log)
+    with on_device(device):
+        if len(groups) > 1:
+            return GroupedFit(groups, options, infer, method)
+        return Fit(infer(prepare(groups.data, options)))
 
 
 def fit(
     data: Data,
     link: LinkLike = "logit",
     *,
-    model: "ModelLike | None" = None,
+    model: ModelLike | None = None,
     log: bool = False,
     method: str = "mle",
     dispersion: float | None = None,
@@ -35,7 +56,7 @@ def fit(
     Args:
         data: The observations.
         link: "logit", "probit", "cloglog", "cauchit", or a `Link` of your own.
-        model: A `Model`, such as `ShatterGap()`, in place of the link. Returns a `ModelFit`.
+        model: A `Model`, such as `ShatterGap()`, to take the place of G.
         log: Fit in ln(level). Rows at level 0 are then controls, and if any responded the floor is
             estimated. A group that holds only controls serves all the others.
         method: "mle", or "firth" for the Jeffreys penalty, which needs no overlap.
@@ -47,19 +68,70 @@ def fit(
     Raises:
         FitError: No maximum exists. The message says why, and what to do instead.
     """
-    require_data(data)
-    data = with_shared_controls(data, log)
-    plain = (link, method, floor, ceiling) == ("logit", "mle", None, None)
-    checks.require(
-        model is None or plain, "model", model, "it takes no link, method, floor or ceiling"
-    )
-    link, firth = as_link(link), checks.one_of("method", method, METHODS) == "firth"
-    fixed = Dispersion.stated(dispersion)
-    with on_device(device):
-        if model is not None:
-            from bquantal.inference.likelihood.model_fit import fit_model
+    options = Options.checked(link, model, log, floor, ceiling, dispersion)
+    firth = checks.one_of("method", method, METHODS) == "firth"
+    if firth:
+        require_plain_link(options, Asymptotes.checked(floor, ceiling))
+    return analyse(data, options, partial(maximum_likelihood, firth=firth), method, device)
 
-            return fit_model(data, model, log=log, dispersion=dispersion)
-        if len(data.group_names) > 1:
-            return GroupedFit(data, Method(link, bool(log), firth, fixed, floor, ceiling))
-        return fit_assay(Assay.of(data, log, floor, ceiling), link, bool(log), firth, fixed)
+
+def mrr1(
+    data: Data,
+    link: LinkLike = "logit",
+    *,
+    model: ModelLike | None = None,
+    log: bool = False,
+    bandwidth: Bandwidth = "average",
+    degree: int | None = None,
+    mixing: float | str = "leave-one-out",
+    monotone: bool | str = False,
+    dispersion: float | None = None,
+    floor: Any = None,
+    ceiling: Any = None,
+    device: Any = None,
+) -> Any:
+    """Model-robust regression: mixing * parametric fit + (1 - mixing) * local fit.
+
+    Args:
+        data, link, model, log, dispersion, floor, ceiling, device: As in `fit`.
+        bandwidth: As in `local_fit`, but a separated window gets fake data rather than NaN.
+        degree: Of the local fit: by default 2 for the "average" bandwidth, and otherwise 1.
+        mixing: "leave-one-out"; "in-sample", the published formula, which distrusts even a correct
+            model; or a number from 0 (the local fit) to 1 (the model).
+        monotone: True for the nearest curve that never turns; or "rising" or "falling".
+
+    Raises:
+        FitError: All trials had the same outcome.
+    """
+    if isinstance(mixing, str):
+        checks.one_of("mixing", mixing, ["leave-one-out", "in-sample"])
+    else:
+        mixing = checks.number("mixing", mixing)
+        checks.require(0 <= mixing <= 1, "mixing", mixing, "it must lie from 0 to 1")
+    checks.one_of("monotone", monotone, [False, True, "rising", "falling"])
+    check_bandwidth(bandwidth, 1 if degree is None else degree)
+    options = Options.checked(link, model, log, floor, ceiling, dispersion)
+    infer = partial(Mrr1, bandwidth=bandwidth, degree=degree, rule=mixing, monotone=monotone)
+    return analyse(data, options, infer, "model-robust (MRR1)", device)
+
+
+def local_fit(
+    data: Data,
+    bandwidth: Bandwidth = "average",
+    degree: int = 1,
+    *,
+    log: bool = False,
+    dispersion: float | None = None,
+) -> Any:
+    """Fit a logit near each level, weighting the data by the Epanechnikov kernel.
+
+    Args:
+        data, log, dispersion: As in `fit`.
+        bandwidth: The kernel's half-width, in the level's units (ln units with `log=True`). A
+            number gives the exact local MLE, which is NaN where the window is empty or separated.
+            The rules "average", "cv" and "amise" always give a finite curve.
+        degree: 1 for a local line in the log odds, 2 for a local parabola.
+    """
+    check_bandwidth(bandwidth, degree)
+    options = Options.checked(log=log, dispersion=dispersion)
+    return analyse(data, options, partial(LocalFit.of, bandwidth=bandwidth, degree=degree), "local")

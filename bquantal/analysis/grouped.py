@@ -1,147 +1,107 @@
 """One fit for each group. A group that cannot be fitted is reported in its row."""
 
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bquantal.analysis.result import METHODS, Fit
-from bquantal.core import checks
-from bquantal.core.axis import check_log_levels, checked_levels, from_axis, to_axis
+from bquantal.analysis.result import Fit
+from bquantal.core import checks, notes
+from bquantal.core.axis import checked_levels
 from bquantal.core.checks import Floats
-from bquantal.core.data import Data
 from bquantal.core.errors import BquantalError, InputError
-from bquantal.core.likelihood import host_log_likelihoods
-from bquantal.core.links import Link
-from bquantal.core.table import (
-    WIDENED,
-    Summarised,
-    caveats,
-    interval_label,
-    keep_side,
-    level_ends,
-    quantile_table,
-    two_sided_confidence,
-)
-from bquantal.inference.likelihood import batch
-from bquantal.inference.likelihood import common_slope as parallel
-from bquantal.inference.likelihood.line_fit import fit_assay
-from bquantal.inference.problem import Assay, group_rows, subset
-from bquantal.inference.scatter import Dispersion, pearson_tests
-from bquantal.models.asymptotes import checked_asymptotes
-from bquantal.models.evaluation import host_chances, host_log_tails
+from bquantal.core.notes import Note, Notes
+from bquantal.core.table import Confidence, Summarised, estimate_table, level_ends
+from bquantal.inference.groups import Groups
+from bquantal.inference.likelihood.batch import LineBatch
+from bquantal.inference.likelihood.common_slope import CommonSlope, ParallelTest
+from bquantal.inference.likelihood.parametric import METHODS
+from bquantal.inference.problem import Options, Problem, prepare
+from bquantal.inference.protocol import Inference
+from bquantal.inference.scatter import joint_dispersion
 
-_SUMMARY = ["location", "scale", "floor", "ceiling", "loglik", "dispersion"]
-
-
-class Method(NamedTuple):
-    link: Link
-    log: bool
-    firth: bool
-    dispersion: Dispersion | None
-    floor: Any
-    ceiling: Any
+_SUMMARY = ("floor", "ceiling", "loglik", "dispersion")
 
 
 class GroupedFit(Summarised):
-    """The result of `bq.fit` on several groups. `fits[name]` is one group's `Fit`.
+    """The result of `bq.fit`, `bq.mrr1` or `bq.local_fit` on several groups.
 
-    Small groups with curves from 0 to 1 are fitted side by side; the others one by one.
+    `fits[name]` is one group's `Fit`.
     """
 
-    def __init__(self, data: Data, method: Method) -> None:
-        self.data, self.groups, self._method = data, data.group_names, method
-        self.link, self.log = method.link, method.log
-        self.method = "firth" if method.firth else "mle"
-        self._singles: dict[int, Fit | BquantalError] = {}
-        if method.log:
-            check_log_levels(data.level)
-        codes, count = data.group_codes, len(self.groups)
-        plain = checked_asymptotes(method.floor, method.ceiling) == (None, None)
-        has_controls = np.bincount(codes, method.log & (data.level == 0), count) > 0
-        sizes = np.bincount(codes, data.trials > 0, count)
-        batched = plain & ~has_controls & (sizes > 0) & (sizes <= batch.MAX_ROWS)
-        self._batched, self._alone = np.flatnonzero(batched), np.flatnonzero(~batched)
-        self._values = np.full((count, len(_SUMMARY)), np.nan)
-        self._failures = np.full(count, "", object)
-        if batched.any():
-            rows = batched[codes] & (data.trials > 0)
-            self._fit_side_by_side(subset(data, rows), (batched.cumsum() - 1)[codes[rows]])
-        for index in self._alone:
-            if isinstance(single := self._single(index), Fit):
-                self._values[index] = [getattr(single, name) for name in _SUMMARY]
-            else:
-                self._failures[index] = str(single)
-
-    def _fit_side_by_side(self, data: Data, group: np.ndarray) -> None:
-        link, log, firth, fixed = self._method[:4]
-        position, count = to_axis(data.level, log), len(self._batched)
-        columns = np.array([position, data.responses, data.trials])
-        self._batch = batch.Batch(link, firth, columns, group, count)
-        found, (intercept, slope) = self._batch.found, self._batch.found.theta.T
-        fitted = found._replace(theta=found.theta.T).found
-        with np.errstate(all="ignore"):
-            scale = np.where(fitted, found.spread / slope, np.nan)
-            location = found.centre - scale * intercept
-            tails = host_log_tails(link, np.nan_to_num((position - location[group]) / scale[group]))
-        scatter = fixed or pearson_tests(data, tails, 2, group).dispersion
-        self._dispersion = Dispersion(*(np.broadcast_to(x, count) for x in scatter))
-        terms = host_log_likelihoods(tails, data)
-        values = from_axis(location, log), scale, 0, 1, np.bincount(group, terms), scatter.factor
-        self._values[self._batched] = np.where(fitted, np.broadcast_arrays(*values), np.nan).T
-        overlap = found.overlap
-        self._tested = from_axis(np.array(overlap.tested), log)
-        causes = {
-            "": fitted,
-            "no fit: a single level": self._tested[0] == self._tested[1],
-            "no fit: all responses are alike": ~overlap.both_outcomes,
-            'no fit: no overlap; use method="firth" or bq.posterior': ~overlap.exists & (not firth),
-            "no fit: the slope is zero": found.converged,
-        }
-        self._failures[self._batched] = np.select(
-            list(causes.values()), list(causes), "no fit: no convergence"
+    def __init__(
+        self, groups: Groups, options: Options, infer: Callable[[Problem], Inference], method: str
+    ) -> None:
+        self.data, self.groups, self.log = groups.data, groups.names, options.log
+        self.link, self.method = options.link, method
+        self._groups, self._options, self._infer = groups, options, infer
+        self._is_link_fit = options.function is None and method in METHODS
+        self._fits: dict[int, Fit | BquantalError] = {}
+        # Small groups of a plain link are fitted side by side, and the others one by one.
+        self._batch = (
+            LineBatch.of(groups, options, method == "firth") if self._is_link_fit else None
         )
+        self._failures = dict(self._batch.failures) if self._batch else {}
+        batched = self._batch.members if self._batch else []
+        self._alone = np.setdiff1d(np.arange(len(groups)), batched).tolist()
+        for index in self._alone:
+            if isinstance(error := self._fit(index), BquantalError):
+                self._failures[index] = Note(error.code, f"no fit: {error}")
 
-    @cached_property
-    def _rows(self) -> list[np.ndarray]:
-        return group_rows(self.data)
-
-    def _single(self, index: Any) -> Fit | BquantalError:
-        if index not in self._singles:
-            link, log, firth, fixed, floor, ceiling = self._method
-            data, rows = self.data, self._rows[index]
+    def _fit(self, index: int) -> Any:
+        if index not in self._fits:
             try:
-                assay = Assay.of(
-                    Data(data.level[rows], data.responses[rows], data.trials[rows]),
-                    log,
-                    floor,
-                    ceiling,
-                )
-                self._singles[index] = fit_assay(assay, link, log, firth, fixed)
+                problem = prepare(self._groups.part(index), self._options)
+                self._fits[index] = Fit(self._infer(problem))
             except BquantalError as error:
-                self._singles[index] = error
-        return self._singles[index]
+                self._fits[index] = error
+        return self._fits[index]
+
+    def _fitted(self, indices: Any = None) -> dict[int, Fit]:
+        indices = range(len(self)) if indices is None else indices
+        return {index: self._fit(index) for index in indices if index not in self._failures}
 
     def __getitem__(self, group: Any) -> Fit:
         if group not in self.groups:
             raise InputError(f"There is no group {group!r}; there are {list(self.groups[:10])}.")
-        single = self._single(self.groups.index(group))
-        if not isinstance(single, Fit):
-            raise type(single)(f"Group {group!r}: {single}")
-        return single
+        fit = self._fit(self.groups.index(group))
+        if isinstance(fit, BquantalError):
+            raise type(fit)(f"Group {group!r}: {fit}", fit.code)
+        return fit
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Any]:
         return iter(self.groups)
 
     def __len__(self) -> int:
         return len(self.groups)
 
+    @property
+    def failures(self) -> dict[Any, Note]:
+        """Why each group without a fit has none."""
+        return {self.groups[index]: note for index, note in sorted(self._failures.items())}
+
     @cached_property
     def table(self) -> pd.DataFrame:
         """Each group's parameters, log-likelihood and dispersion; or why it has no fit."""
-        index = pd.Index(self.groups, name="group", tupleize_cols=False)
-        return pd.DataFrame(self._values, index, _SUMMARY).assign(note=self._failures)
+        rows = {
+            index: fit.parameters | {name: getattr(fit, name) for name in _SUMMARY}
+            for index, fit in self._fitted(self._alone).items()
+        }
+        parts = [self._batch.summary] if self._batch else []
+        parts += [pd.DataFrame.from_dict(rows, "index")] if rows else []
+        names = ("location", "scale") * self._is_link_fit + _SUMMARY
+        table = pd.concat(parts or [pd.DataFrame(columns=list(names), dtype=float)])
+        causes = [Notes()] * len(self)
+        for index, note in self._failures.items():
+            causes[index] = Notes.of([note])
+        table = table.reindex(range(len(self))).assign(note=pd.Series(causes, dtype=object))
+        return table.set_axis(self._index)
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.groups, name="group", tupleize_cols=False)
 
     @property
     def location(self) -> pd.Series:
@@ -157,70 +117,71 @@ class GroupedFit(Summarised):
 
     def predict(self, levels: Any) -> Floats:
         """Probabilities, (group, level). A group without a fit has NaN."""
-        location, scale, floor, ceiling = self._values.T[:4, :, None]
-        position = to_axis(checked_levels(levels, self.log), self.log)
-        z = (position - to_axis(location, self.log)) / scale
-        return host_chances(self.link, z, floor, ceiling)
+        levels = checked_levels(levels, self.log)
+        probability = np.full((len(self), len(levels)), np.nan)
+        if self._batch:
+            probability[self._batch.members] = self._batch.predict(levels)
+        for index, fit in self._fitted(self._alone).items():
+            probability[index] = fit.predict(levels)
+        return probability
 
     def quantile(
         self,
         p: Any = 0.5,
         confidence: float = 0.95,
         *,
-        interval: str = "profile",
+        interval: str | None = None,
         side: str = "both",
         absolute: bool = False,
     ) -> pd.DataFrame:
-        """`Fit.quantile` for each group, with a group column."""
-        p, level = checks.probabilities("p", p), two_sided_confidence(confidence, side)
-        values = np.full((len(self), len(p), 3), np.nan)
-        notes = np.repeat(self._failures[:, None], len(p), axis=1)
-        one_by_one = self._alone if interval == "profile" else np.arange(len(self))
-        for index in one_by_one[self._failures[one_by_one] == ""]:
-            single: Any = self._single(index)
-            rows = single.quantile(p, level, interval=interval, absolute=absolute)
-            values[index], notes[index] = rows[["estimate", "lower", "upper"]], rows["note"]
-        if interval == "profile" and len(self._batched):
-            fitted = self._failures[self._batched] == ""
-            for column, each in enumerate(p):
-                found, remarks = self._profile_side_by_side(each, level, fitted)
-                values[self._batched[fitted], column] = found[fitted]
-                notes[self._batched[fitted], column] = remarks[fitted]
-        method = f"{METHODS[self.method]}, {interval_label(confidence, interval, side)}"
-        estimate, lower, upper = values.reshape(-1, 3).T
-        table = quantile_table(np.tile(p, len(self)), estimate, lower, upper, notes.ravel(), method)
-        table.insert(0, "group", self.table.index.repeat(len(p)))
-        return keep_side(table, side, level_ends(self.log))
-
-    def _profile_side_by_side(
-        self, p: float, confidence: float, fitted: np.ndarray
-    ) -> tuple[Floats, np.ndarray]:
-        positions = self._batch.profile(p, self._dispersion.cutoff(confidence))
-        levels = from_axis(positions, self.log)
-        is_open = np.isinf(positions[:, 2] - positions[:, 1])
-        outside = (levels[:, 0] < self._tested[0]) | (levels[:, 0] > self._tested[1])
-        widened, notes = self._dispersion.df > 0, np.full(len(levels), "", object)
-        for i in np.flatnonzero(fitted & (outside | is_open | widened)):
-            remarks = caveats(levels[i, 0], self._tested[:, i], is_open[i], levels[i, 3])
-            notes[i] = "; ".join(remarks + [WIDENED] * int(widened[i]))
-        return levels[:, :3], notes
+        """`Fit.quantile` for each group, with a group column. Every group has a row for every p."""
+        p, asked = checks.probabilities("p", p), Confidence.of(confidence, side)
+        batch = self._batch if interval in (None, "profile") else None
+        method = asked.label(METHODS.get(self.method, self.method), interval or "profile")
+        parts, missing = [], [(i, each, note) for i, note in self._failures.items() for each in p]
+        if batch:
+            owners, *columns = batch.rows(p, asked.two_sided)
+            parts.append((owners, estimate_table(*columns, method, side, level_ends(self.log))))
+        for index, fit in self._fitted(self._alone if batch else None).items():
+            table = fit.quantile(p, confidence, interval=interval, side=side, absolute=absolute)
+            missing += [
+                (index, each, notes.NOT_REACHED) for each in table.attrs.pop("unreached", ())
+            ]
+            parts.append((np.full(len(table), index), table))
+        return self._joined(parts, missing, method, "p", p)
 
     def probability(
         self, levels: Any, confidence: float = 0.95, *, side: str = "both"
     ) -> pd.DataFrame:
         """`Fit.probability` for each group, with a group column."""
-        missing = pd.DataFrame({"level": np.atleast_1d(checks.column("level", levels))})
-        tables = {
-            name: missing.assign(estimate=np.nan, lower=np.nan, upper=np.nan, note=failure)
-            if failure
-            else self[name].probability(levels, confidence, side=side)
-            for name, failure in zip(self.groups, self._failures, strict=True)
-        }
-        return pd.concat(tables, names=["group"]).reset_index(0).reset_index(drop=True)
+        levels = np.atleast_1d(checks.column("level", levels))
+        parts = [
+            (np.full(len(levels), index), fit.probability(levels, confidence, side=side))
+            for index, fit in self._fitted().items()
+        ]
+        missing = [(i, level, note) for i, note in self._failures.items() for level in levels]
+        return self._joined(parts, missing, self.method, "level", levels)
 
-    def parallel_test(self) -> parallel.ParallelTest:
-        """The likelihood-ratio test that all groups with a fit have one slope."""
-        return self._parallel.test
+    def _joined(
+        self, parts: list[Any], missing: list[Any], method: str, key: str, asked: Floats
+    ) -> pd.DataFrame:
+        """`parts` are tables with each row's group; `missing` has (group, value asked for, why)."""
+        method = parts[0][1].attrs["method"] if parts else method
+        if missing:
+            owners, values, causes = zip(*missing, strict=True)
+            blank = estimate_table(np.array(values), np.nan, ([c] for c in causes), method, key=key)
+            parts = [*parts, (np.array(owners), blank)]
+        owner = np.concatenate([owners for owners, _ in parts])
+        table = pd.concat([table for _, table in parts], ignore_index=True)
+        turn = pd.Index(pd.unique(asked)).get_indexer(pd.Index(table[key]))
+        table.insert(0, "group", self._index[owner])
+        table = table.iloc[np.lexsort((turn, owner))].reset_index(drop=True)
+        table.attrs["method"] = method
+        return table
+
+    def parallel_test(self) -> ParallelTest:
+        """The likelihood-ratio test that all groups have one slope."""
+        return self._common_slope.test
 
     def potency(self, reference: Any = None, confidence: float = 0.95) -> pd.DataFrame:
         """Each group's potency relative to the `reference` (the first), under one common slope.
@@ -228,40 +189,38 @@ class GroupedFit(Summarised):
         With `log` it is the ratio of equally effective levels, the reference's over the group's.
         Otherwise it is their difference. The interval is Fieller's.
         """
-        reference = self._fitted[0] if reference is None else reference
-        checks.require(reference in self._fitted, "reference", reference, "no such group has a fit")
-        table = self._parallel.potency(
-            self._fitted.index(reference), checks.probability("confidence", confidence)
+        reference, asked = (
+            self.groups[0] if reference is None else reference,
+            Confidence.of(confidence),
         )
-        table.index = pd.Index([name for name in self._fitted if name != reference])
-        others = self.table.drop(index=reference)
-        table = table.reindex(others.index)
-        return table.fillna({"note": others["note"]}).reset_index()
+        checks.require(reference in self.groups, "reference", reference, "there is no such group")
+        index = self.groups.index(reference)
+        limits, _, remarks = zip(*self._common_slope.potency(index, asked.level), strict=True)
+        method = asked.label("a common slope", "Fieller")
+        table = estimate_table(np.zeros(len(self)), limits, remarks, method).drop(columns="p")
+        table.insert(0, "group", self._index)
+        table.insert(4, "reference", self._index[[index] * len(self)])
+        return table.drop(index=index).reset_index(drop=True)
 
     @cached_property
-    def _fitted(self) -> list[Any]:
-        names = [
-            name for name, failure in zip(self.groups, self._failures, strict=True) if not failure
-        ]
-        checks.require(len(names) > 1, "The number of fitted groups", len(names), "two are needed")
-        return names
-
-    @cached_property
-    def _parallel(self) -> parallel.CommonSlope:
-        if self._method.firth:
+    def _common_slope(self) -> CommonSlope:
+        if not self._is_link_fit or self.method != "mle":
             raise InputError(
-                'Slopes are compared by maximum likelihood; fit without method="firth".'
+                "parallel_test and potency compare the slopes of a link by maximum likelihood: "
+                'use bq.fit, without model= or method="firth".'
             )
-        return parallel.CommonSlope([self[name] for name in self._fitted], self._method.dispersion)
+        tests = (fit.pearson_test for fit in self._fitted().values())
+        dispersion = self._options.dispersion or joint_dispersion(tests)
+        return CommonSlope(self._groups, self._options, dispersion)
 
     def describe(self) -> list[str]:
-        failed = np.count_nonzero(self._failures != "")
-        heading = (
-            f"{self.link.name.capitalize()} fits in {'ln(level)' if self.log else 'level'}, one "
-            f"for each of {len(self):,} groups{f'; {failed:,} failed' if failed else ''}"
-        )
-        return [heading]
+        failed = f"; {len(self._failures):,} failed" if self._failures else ""
+        name = self._options.name if self.method in METHODS else self.method
+        lines = [
+            f"{name[0].upper()}{name[1:]} fits in {'ln(level)' if self.log else 'level'}, one for "
+            f"each of {len(self):,} groups{failed}"
+        ]
+        return lines + ["The group of controls serves each of them."] * self._groups.share_controls
 
-    def _summary(self) -> tuple[list[str], pd.DataFrame]:
-        table = self.quantile(0.5)
-        return [*self.describe(), f"L_p by {table.attrs['method']}:"], table
+    def _summary_table(self) -> pd.DataFrame:
+        return self.quantile(0.5)

@@ -1,53 +1,61 @@
-"""The one module that knows ArviZ, whose 0.23 and 1.x releases differ."""
+"""The one module that knows ArviZ, whose 0.23 and 1.x releases differ, and our layout in it."""
 
 import warnings
-from typing import Any, NamedTuple
+from threading import Lock
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from bquantal.core.checks import Floats
 from bquantal.core.data import Data
+from bquantal.core.errors import InputError
+from bquantal.core.links import LINKS
+from bquantal.core.notes import Note
+from bquantal.inference.problem import Options
+from bquantal.models.asymptotes import Asymptotes
 
+if TYPE_CHECKING:
+    from bquantal.inference.bayes.sampling import Sample
 
-class Sample(NamedTuple):
-    """Draws, with chains run together along the first axis; `stats` keep them apart.
-
-    `rows` holds the groups that have a value for each draw and data row.
-    """
-
-    posterior: dict[str, Floats]
-    prior: dict[str, Floats]
-    stats: dict[str, Any]
-    rows: dict[str, np.ndarray]
-    notes: list[str]
-    trouble: str
+_DIMS = {"L_p": ["p"], "L_p_highest": ["p"], "crossings": ["p"], "curve": ["curve_level"]}
+# Warning filters belong to the whole process.
+_FILTERS = Lock()
 
 
 def arviz() -> Any:
-    with warnings.catch_warnings():
+    with _FILTERS, warnings.catch_warnings():
         # 0.23 announces its successor on import.
         warnings.simplefilter("ignore", FutureWarning)
         import arviz
     return arviz
 
 
+def _is_old() -> bool:
+    return arviz().__version__.startswith("0.")
+
+
+def direction(sample: "Sample") -> str:
+    falls = sample.posterior["scale"][0] < 0
+    return "falling" if falls.all() else "rising or falling" if falls.any() else "rising"
+
+
 def build(
-    sample: Sample,
+    sample: "Sample",
     data: Data,
     coords: dict[str, Any],
-    dims: dict[str, list[str]],
-    attrs: dict[str, Any],
+    options: Options,
+    method: str,
+    notes: list[Note],
 ) -> Any:
     chains, draws = sample.stats["diverging"].shape
 
     def by_chain(arrays: dict[str, Any], chains: int) -> dict[str, Any]:
         return {
-            name: np.reshape(a, (chains, -1, *a.shape[1:]) if a.size else (chains, 1, *a.shape[1:]))
-            for name, a in arrays.items()
+            name: a.reshape(chains, len(a) // chains, *a.shape[1:]) for name, a in arrays.items()
         }
 
     constants = {"level": np.array(data.level), "trials": data.trials.astype(int)}
-    if len(data.group_names) > 1:
+    if "group" in coords:
         constants["group_index"] = np.array(data.group_codes)
     groups = {
         "posterior": by_chain(sample.posterior, chains),
@@ -57,28 +65,112 @@ def build(
         "constant_data": constants,
     }
     for name, values in sample.rows.items():
-        count = 1 if name.startswith("prior") else chains
-        groups[name] = {"responses": values.reshape(count, chains * draws // count, -1)}
-    labels = {
-        "coords": {"row": np.arange(1, len(data) + 1), **coords},
-        "dims": {name: ["row"] for name in ("responses", *constants)} | dims,
-    }
+        groups[name] = by_chain({"responses": values}, 1 if name.startswith("prior") else chains)
+    dims = {name: ["row"] for name in ("responses", *constants)}
+    for name, values in sample.posterior.items():
+        own = _DIMS.get(name, [])
+        dims[name] = ["group"] * ("group" in coords and values.ndim > 1 + len(own)) + own
+    labels = {"coords": {"row": np.arange(1, len(data) + 1), **coords}, "dims": dims}
+    # A group's log prior is a part of the whole, and power-scaling wants the whole.
+    log_prior = {name: x.reshape(chains, draws, -1).sum(-1) for name, x in sample.log_prior.items()}
     az = arviz()
-    is_old = az.__version__.startswith("0.")
-    result = az.from_dict(**groups, **labels) if is_old else az.from_dict(groups, **labels)
+    if _is_old():
+        result = az.from_dict(**groups, **labels)
+        result.add_groups(log_prior=az.dict_to_dataset(log_prior))
+    else:
+        result = az.from_dict(groups, sample_dims=["chain", "draw"], **labels)
+        result["log_prior"] = az.dict_to_dataset(log_prior, sample_dims=["chain", "draw"])
+    attrs = _attributes(sample, options, method, notes)
     result.attrs.update(attrs)
     result.posterior.attrs.update(attrs)
     return result
 
 
+def _attributes(sample: "Sample", options: Options, method: str, notes: list[Note]) -> Any:
+    """Strings and numbers only, which netCDF can store."""
+    attrs: dict[str, Any] = {"log": int(options.log), "link": "model", "method": method}
+    if options.function is None:
+        attrs |= {"link": options.link.name, "direction": direction(sample)}
+    fixed = Asymptotes.checked(options.floor, options.ceiling)._asdict()
+    attrs |= {name: end for name, end in fixed.items() if isinstance(end, float)}
+    attrs["notes"] = "\n".join(note.replace("\n", " ") for note in notes)
+    return attrs | {"note_codes": " ".join(note.code for note in notes)}
+
+
+def is_posterior(result: Any) -> bool:
+    """Whether `bq.posterior` made it."""
+    return "method" in getattr(getattr(result, "posterior", None), "attrs", ())
+
+
+class StoredPosterior(NamedTuple):
+    """A result of `bq.posterior`, or the same loaded from a file, read back as plain values."""
+
+    result: Any
+
+    @classmethod
+    def of(cls, result: Any) -> "StoredPosterior":
+        if not is_posterior(result):
+            raise InputError("Give a result of bq.posterior.")
+        return cls(result)
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        return self.result.posterior.attrs
+
+    @property
+    def notes(self) -> list[Note]:
+        texts = self.attrs["notes"].split("\n") if self.attrs["notes"] else []
+        codes = self.attrs.get("note_codes", "").split() or ["note"] * len(texts)
+        return list(map(Note, codes, texts))
+
+    @property
+    def p(self) -> Floats:
+        return self.result.posterior["p"].values
+
+    @property
+    def groups(self) -> list[Any]:
+        """None stands for the only group."""
+        draws = self.result.posterior
+        return draws["group"].values.tolist() if "group" in draws.dims else [None]
+
+    def data(self, index: int) -> Data:
+        """The rows of the group with this number."""
+        constants = self.result.constant_data
+        rows = (
+            constants["group_index"].values == index if "group_index" in constants else slice(None)
+        )
+        columns = constants["level"], self.result.observed_data["responses"], constants["trials"]
+        return Data(*(column.values[rows] for column in columns))
+
+    def draws(self, name: str, index: int) -> Any:
+        """One group's, with the chains run together. None if there is no such variable."""
+        if name not in self.result.posterior:
+            return None
+        variable = self.result.posterior[name]
+        values = variable.values[:, :, index] if "group" in variable.dims else variable.values
+        return values.reshape(-1, *values.shape[2:])
+
+    @property
+    def curve_levels(self) -> Floats | None:
+        """The levels at which a robust posterior keeps its curves."""
+        draws = self.result.posterior
+        return draws["curve_level"].values if "curve" in draws else None
+
+    @property
+    def link(self) -> Any:
+        """None if the curve is the user's own code."""
+        return LINKS.get(self.attrs["link"])
+
+    def asymptotes(self, index: int) -> Asymptotes:
+        drawn = ((name, self.draws(name, index)) for name in ("floor", "ceiling"))
+        return Asymptotes(*(self.attrs.get(n) if x is None else x[:, None] for n, x in drawn))
+
+
 def elpd_loo(result: Any) -> tuple[float, float, float]:
     """The expected log predictive density, its standard error and the largest Pareto k."""
-    with warnings.catch_warnings():
+    az, is_old = arviz(), _is_old()
+    with _FILTERS, warnings.catch_warnings():
         # The caller reports the Pareto k that ArviZ warns about.
         warnings.simplefilter("ignore")
-        loo = arviz().loo(result, pointwise=True)
-    return (
-        float(loo.elpd_loo if hasattr(loo, "elpd_loo") else loo.elpd),
-        float(loo.se),
-        float(loo.pareto_k.max()),
-    )
+        loo = az.loo(result, pointwise=True, **({"scale": "log"} if is_old else {}))
+    return float(loo.elpd_loo if is_old else loo.elpd), float(loo.se), float(loo.pareto_k.max())

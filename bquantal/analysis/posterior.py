@@ -5,21 +5,31 @@ NumPyro and ArviZ are imported on first use: they take seconds to load.
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from tqdm import tqdm
 
 from bquantal.analysis import inference_data
 from bquantal.analysis.summary import summary
-from bquantal.core import checks
+from bquantal.core import checks, notes
 from bquantal.core.data import Data
 from bquantal.core.devices import on_device
-from bquantal.core.errors import SamplingWarning
-from bquantal.core.links import LinkLike, as_link
-from bquantal.inference.problem import require_data, require_one_group, subset, with_shared_controls
-from bquantal.models.priors.forms import checked_prior
+from bquantal.core.errors import BquantalError, SamplingWarning
+from bquantal.core.links import LinkLike
+from bquantal.core.notes import Note
+from bquantal.inference.groups import Groups
+from bquantal.inference.problem import prepare, require_one_group
+from bquantal.inference.protocol import GRID_POINTS
 
-MAX_POINTWISE = 100_000_000
+if TYPE_CHECKING:
+    from bquantal.inference.bayes.model import Assumptions
+    from bquantal.inference.bayes.sampling import Request, Sample
+
+MAX_GROUPS, MAX_POOLED_GROUPS = 5000, 500
+MAX_DRAWS, MAX_GROUP_DRAWS, MAX_POINTWISE = 1_000_000, 20_000_000, 100_000_000
+# Each draw of these holds a whole curve for a while.
+MAX_CURVE_DRAWS = 200_000
 
 
 def posterior(
@@ -42,10 +52,11 @@ def posterior(
     pointwise: bool = True,
     seed: int = 0,
     device: Any = None,
+    progress: bool = True,
 ) -> Any:
     """Sample the posterior by NUTS, and return it in ArviZ's own type.
 
-    `posterior["L_p"]` has the dimension "p". `bq.summary` gives its table and caveats.
+    `posterior["L_p"]` has the dimension "p". `bq.summary` gives its table and notes.
 
     Args:
         data: The observations. They need no overlap.
@@ -53,124 +64,144 @@ def posterior(
         link, log, floor, ceiling: As in `fit`.
         prior: `FakeData`, a `Belief`, a dict of NumPyro distributions or a NumPyro model. The
             default is weak, and takes its units from the tested levels.
-        model: Your own curve, `function(level, **parameters)`, with a prior for its parameters.
+        model: Your own curve, a `Model` or `function(level, **parameters)`, with a prior for its
+            parameters. A `Model`'s bounds truncate that prior.
         direction: "rising" or "falling". By default the data decide.
         absolute: Read p as a probability, not as a share of the way from floor to ceiling.
         dispersion: 1 keeps the model binomial even where Pearson's test finds extra scatter.
         pool: Let groups borrow strength from each other. By default each stands alone.
-        robust: Mix the curve with a local fit, as `mrr1` does. L_p is then absolute.
+        robust: Mix the curve with a local fit, as `mrr1` does.
         pointwise: Keep the log-likelihood and the predictive draws for each row.
         device: "cpu", "gpu" or a JAX device. By default small jobs stay on the CPU.
+        progress: Show a bar once sampling has taken a while.
 
     Warns:
         SamplingWarning: Three attempts all left divergences, a high R-hat or a low ESS.
     """
-    require_data(data)
-    data = with_shared_controls(data, log)
+    groups, p = Groups(data, bool(log)), checks.probabilities("p", p)
     chains, draws = checks.whole("chains", chains, 1, 64), checks.whole("draws", draws, 10, 10**6)
-    cells = chains * draws * len(data) * pointwise
-    rule = f"the limit is {MAX_POINTWISE:,}; pass pointwise=False"
-    checks.require(cells <= MAX_POINTWISE, "rows * chains * draws", cells, rule)
-    checks.require(
-        dispersion in (None, 1), "dispersion", dispersion, "here it can only be 1 or None"
-    )
-    alone = len(data.group_names) <= 1 and floor is None and ceiling is None
-    checks.require(alone or not robust, "robust", robust, "it takes one group, and no asymptotes")
-    absolute = absolute or robust
-    p = checks.probabilities("p", p)
+    _check_size(groups, chains * draws, pool, robust or model is not None, pointwise)
+    if pool:
+        checks.require(len(groups) > 1, "pool", pool, "the data have only one group")
+        checks.require(model is None, "pool", pool, "pooling needs a link, and takes no model")
+        checks.require(not robust, "pool", pool, "robust curves are not pooled, so give only one")
     random = np.random.default_rng(checks.whole("seed", seed, 0, 2**63 - 1))
 
-    from bquantal.inference.bayes import grouped, nuts, problem, sampling
+    from bquantal.inference.bayes import nuts, pooled
+    from bquantal.inference.bayes.model import Assumptions
+    from bquantal.inference.bayes.sampling import Request
 
-    options = _options(link, log, prior, model, direction, floor, ceiling, dispersion)
-    warmup = 300 if options.function is None and not pool else 1000
-    request = sampling.Request(p, bool(absolute), nuts.Settings(chains, draws, warmup), pointwise)
+    assumed = Assumptions.checked(link, log, prior, model, direction, floor, ceiling, dispersion)
+    warmup, is_one_run = 300 if model is None and not pool else 1000, pool or len(groups) < 2
+    settings = nuts.Settings(chains, draws, warmup, progress and is_one_run)
+    request = Request(p, bool(absolute), settings, pointwise)
     coords: dict[str, Any] = {"p": p}
-    with on_device(device):
-        if len(data.group_names) > 1:
-            coords["group"] = [str(name) for name in data.group_names]
-            sample, kept, dims = grouped.sample(data, options, request, random, pool)
-        else:
-            task = problem.Problem.of(data, options)
-            sample = sampling.sample(task, request, random)
-            kept = task.assay.kept
-            dims = {"L_p": ["p"]}
-        if robust:
-            from bquantal.inference.bayes.robust import DIMS, mixed
+    if len(groups) > 1:
+        coords["group"] = [str(name) for name in groups.names]
+    if robust:
+        from bquantal.inference.bayes.robust import STRIDE
 
-            sample, coords["curve_level"] = mixed(sample, task, request, random, model, dispersion)
-            dims = DIMS
-    attrs = _attributes(sample, options, request)
-    result = inference_data.build(sample, subset(data, kept), coords, dims, attrs)
+        knots = prepare(groups.joint, assumed.options).knots
+        coords["curve_level"] = knots.axis.level_at(knots.spaced(GRID_POINTS)[::STRIDE])
+    with on_device(device):
+        if pool:
+            sample, whole = pooled.sample(groups, assumed, request, random)
+            used = whole.data
+        else:
+            sample, used = _separately(groups, assumed, request, coords, random, progress)
+    method, found = _description(sample, assumed, request)
+    result = inference_data.build(sample, used, coords, assumed.options, method, found)
     result.attrs["summary"] = result.posterior.attrs["summary"] = repr(summary(result))
     if sample.trouble:
-        warnings.warn(attrs["notes"].splitlines()[0], SamplingWarning, stacklevel=2)
+        warnings.warn(found[0], SamplingWarning, stacklevel=2)
     return result
 
 
-def _options(
-    link: LinkLike,
-    log: bool,
-    prior: Any,
-    model: Any = None,
-    direction: str | None = None,
-    floor: Any = None,
-    ceiling: Any = None,
-    dispersion: float | None = None,
-) -> Any:
-    from bquantal.inference.bayes.problem import DIRECTIONS, Options
-
-    sign = (
-        None if direction is None else DIRECTIONS[checks.one_of("direction", direction, DIRECTIONS)]
-    )
-    function = getattr(model, "function", model)
-    return Options(
-        as_link(link),
-        bool(log),
-        checked_prior(prior, log),
-        function,
-        sign,
-        floor,
-        ceiling,
-        dispersion == 1,
-    )
+def _check_size(groups: Groups, draws: int, pool: bool, has_curves: bool, pointwise: bool) -> None:
+    most_groups = MAX_POOLED_GROUPS if pool else MAX_GROUPS
+    most_draws = MAX_CURVE_DRAWS if has_curves else MAX_DRAWS
+    limits = {
+        "The number of groups": (len(groups), most_groups, "; bq.fit takes any number"),
+        "chains * draws": (draws, most_draws, ""),
+        "groups * chains * draws": (len(groups) * draws, MAX_GROUP_DRAWS, ""),
+        "rows * chains * draws": (
+            len(groups.data) * draws * pointwise,
+            MAX_POINTWISE,
+            "; pass pointwise=False",
+        ),
+    }
+    for name, (size, most, advice) in limits.items():
+        checks.require(size <= most, name, size, f"the limit is {most:,}{advice}")
 
 
-def _attributes(sample: inference_data.Sample, options: Any, request: Any) -> dict[str, Any]:
-    """Strings and numbers only, which netCDF can store."""
-    notes = [f"do not trust these draws: NUTS left {sample.trouble}"] if sample.trouble else []
-    attrs: dict[str, Any] = {"log": int(options.log), "link": "model"}
-    curve = f"the curve {getattr(options.function, '__name__', 'given')}"
+def _separately(
+    groups: Groups,
+    assumed: "Assumptions",
+    request: "Request",
+    coords: dict[str, Any],
+    random: np.random.Generator,
+    progress: bool,
+) -> tuple["Sample", Data]:
+    """The sample of each group alone, and the rows that were used."""
+    from bquantal.inference.bayes import grouped, robust, sampling
+    from bquantal.inference.bayes.model import BayesModel
+
+    def sampled(data: Data) -> tuple["Sample", np.ndarray]:
+        model = BayesModel.of(prepare(data, assumed.options), assumed)
+        sample = sampling.sample(model, request, random)
+        if "curve_level" in coords:
+            sample = robust.mixed(sample, model, request, coords["curve_level"], random)
+        return sample, model.problem.kept
+
+    if len(groups) < 2:
+        sample, kept = sampled(groups.data)
+        return sample, groups.data.subset(kept)
+    samples, used = {}, []
+    for index, name in enumerate(
+        tqdm(groups.names, unit=" groups", delay=2, leave=False, disable=not progress)
+    ):
+        try:
+            samples[name], kept = sampled(groups.part(index))
+        except BquantalError as error:
+            raise type(error)(f"Group {name!r}: {error}", error.code) from None
+        used.append(groups.rows[index][kept])
+    rows = np.concatenate(used)
+    return grouped.side_by_side(samples, np.argsort(rows)), groups.data.subset(np.sort(rows))
+
+
+def _description(
+    sample: "Sample", assumed: "Assumptions", request: "Request"
+) -> tuple[str, list[Note]]:
+    options, (chains, draws, *_) = assumed.options, request.settings
+    found = [Note("bad-sampling", f"do not trust these draws: NUTS left {sample.trouble}")]
+    found = found if sample.trouble else []
+    curve = f"the curve {options.name}"
     if options.function is None:
-        falls = sample.posterior["scale"][0] < 0
-        attrs["direction"] = (
-            "falling" if falls.all() else "rising or falling" if falls.any() else "rising"
-        )
-        attrs["link"] = options.link.name
-        axis = "ln(level)" if options.log else "level"
-        curve = f"a {attrs['direction']} {options.link.name} curve in {axis}"
-        if {"floor", "ceiling"} & set(sample.posterior):
-            notes.append(
-                "L_p is absolute"
-                if request.absolute
-                else "L_p is relative to the floor and ceiling"
-            )
-    prior = "the default prior" if options.prior is None else "the given prior"
-    chains, draws, _ = request.settings
-    method = f"Posterior of {curve} under {prior}: NUTS, {chains} chains of {draws} draws"
-    return attrs | {"method": method, "notes": "\n".join(notes + sample.notes)}
+        curve = f"a {inference_data.direction(sample)} {options.name} curve"
+    estimated = {"floor", "ceiling"} & set(sample.posterior) - set(
+        getattr(options.function, "names", ())
+    )
+    if estimated or options.floor or options.ceiling:
+        note = notes.ABSOLUTE if request.absolute else notes.RELATIVE
+        found.append(Note(note.code, f"L_p is {note}"))
+    prior = "the default prior" if assumed.prior.stated is None else "the given prior"
+    method = (
+        f"Posterior of {curve} in {'ln(level)' if options.log else 'level'} under {prior}: NUTS, "
+        f"{chains} chains of {draws} draws"
+    )
+    return method, found + sample.notes
 
 
 def numpyro_model(
     data: Data, *, link: LinkLike = "logit", log: bool = False, prior: Any = None, **options: Any
 ) -> Callable[[], dict[str, Any]]:
-    """The NumPyro model that `posterior` samples, to run yourself or to call inside your own.
+    """The model that `posterior` samples, to run with NumPyro yourself or to call inside your own.
 
     It takes no arguments and returns its named values. Its site "scale" is the scale's size.
     Further options: model, direction, floor, ceiling and dispersion, as in `posterior`.
     """
-    from bquantal.inference.bayes.problem import Problem
+    from bquantal.inference.bayes.model import Assumptions, BayesModel
 
     require_one_group(data)
-    problem = Problem.of(data, _options(link, log, prior, **options))
-    return problem.model._replace(data=problem.assay.data).with_coefficients
+    assumed = Assumptions.checked(link, log, prior, **options)
+    return BayesModel.of(prepare(data, assumed.options), assumed).numpyro_model()

@@ -1,296 +1,237 @@
-"""A fitted curve, its intervals and its summary."""
+"""The one result of fitting one group, whatever the model and the method."""
 
-import math
-from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax import Array
-from scipy.special import expit, logit
 
-from bquantal.core import checks
-from bquantal.core import table as tables
-from bquantal.core.axis import from_axis, to_axis
+from bquantal.core import checks, notes
+from bquantal.core.axis import checked_levels
 from bquantal.core.checks import Floats
-from bquantal.core.compiling import compiled
-from bquantal.core.data import Data
+from bquantal.core.likelihood import host_log_likelihoods
+from bquantal.core.notes import Note
+from bquantal.core.table import Confidence, Summarised, estimate_table, level_ends
 from bquantal.inference import scatter
-from bquantal.inference.goodness import Goodness
-from bquantal.inference.likelihood.line import Line, LineFit
-from bquantal.inference.likelihood.tangents import peak_through, profile_limits
-from bquantal.inference.likelihood.wald import fieller_limits
-from bquantal.models.evaluation import host_log_tails
-
-if TYPE_CHECKING:
-    from bquantal.models.curve import Curve
-
-METHODS = {"mle": "maximum likelihood", "firth": "Firth's penalised likelihood"}
-# An asymptote whose angle is below this lies on its boundary.
-_BOUNDARY = 1e-5
-_FARTHEST_LOG_ODDS = 36.0
-
-_peak_through = compiled(peak_through)
+from bquantal.inference.protocol import Inference, Row, Target
+from bquantal.models.function import listed
 
 
-def _z_p(line: Line, p: Any, absolute: bool) -> Callable[[Array], Array]:
-    return lambda theta: line.link.quantile(line.bounded(theta).relative(p) if absolute else p)
-
-
-@compiled
-def _profile(line: Line, found: LineFit, p: float, cutoff: float, absolute: bool) -> Array:
-    """The estimate, both limits and the end of any second ray, on the link's axis."""
-    z_p = _z_p(line, p, True) if absolute else line.link.quantile(p)
-    estimate = found.position(z_p(found.theta) if callable(z_p) else z_p)
-    limits = profile_limits(line, found, z_p, jnp.asarray(cutoff), has_maximum=True)
-    return jnp.stack([estimate, *limits])
-
-
-@compiled
-def _information(line: Line, theta: Array) -> tuple[Array, Array]:
-    """The expected information, and the derivatives of the floor and the ceiling."""
-    ends = jax.jacfwd(lambda theta: jnp.array(line.bounded(theta).ends))(theta)
-    return line.information(theta), ends
-
-
-@compiled
-def _ratio(line: Line, theta: Array, p: Any, absolute: bool) -> tuple[Array, Array]:
-    """(intercept - z_p, slope), whose ratio is minus L_p, and their derivatives."""
-
-    def pair(theta: Array) -> Array:
-        return jnp.stack([theta[0] - _z_p(line, p, absolute)(theta), theta[1]])
-
-    return pair(theta), jax.jacfwd(pair)(theta)
-
-
-class Fit(Goodness, tables.Summarised):
-    """The result of `bq.fit`.
+class Fit(Summarised):
+    """The result of `bq.fit`, `bq.mrr1` or `bq.local_fit` on one group.
 
     Attributes:
         data: The rows that were fitted.
-        location, scale, floor, ceiling: The estimates; `curve` is the `Curve` that they define.
-        method: "mle" or "firth".
+        log: Whether the fit is in ln(level).
+        floor, ceiling: As estimated or given.
+        method: "mle" or "firth" for a link; otherwise the method in words.
+
+    A link also has `link`, `location` and `scale`, and a `Model` has `model` and `at_bound`. Both
+    have `coefficients`, `covariance` and `standard_error(p)`. A local fit has `bandwidth`, `degree`
+    and `weights`; MRR1 has `mixing`, `bandwidth`, and its two parts as `parametric` and `local`.
     """
 
-    def __init__(
-        self,
-        data: Data,
-        line: Line,
-        found: LineFit,
-        *,
-        log: bool,
-        dispersion: scatter.Dispersion | None,
-        controls: int,
-        tested: tuple[float, float],
-    ) -> None:
-        self.data, self.link, self.log = data, line.link, log
-        self.line, self.found = line, found
-        self.method = "firth" if line.firth else "mle"
-        self.location = float(from_axis(found.position(0.0), log))
-        self.scale = float(found.spread / found.theta[1])
-        self._bounded, self._has_asymptotes = line.bounded(found.theta), not line.runs_from_0_to_1
-        self.floor, self.ceiling = (round(float(end), 10) for end in self._bounded.ends)
-        self._fixed_dispersion, self._controls = dispersion, controls
-        self._tested = tested
+    def __init__(self, inference: Inference) -> None:
+        self.inference = inference
+        self.data, self.log = inference.problem.data, inference.axis.log
 
-    @cached_property
-    def curve(self) -> "Curve":
-        # Equinox takes a tenth of a short command's time to import.
-        from bquantal.models.curve import Curve
+    def __getattr__(self, name: str) -> Any:
+        inference = vars(self).get("inference")
+        if inference is None or name not in inference.attributes:
+            raise AttributeError(f"This fit has no {name!r}.")
+        value = getattr(inference, name)
+        return Fit(value) if isinstance(value, Inference) else value
 
-        return Curve(
-            self.link, self.location, self.scale, self.log, floor=self.floor, ceiling=self.ceiling
-        )
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.inference.attributes]
+
+    @property
+    def method(self) -> str:
+        return self.inference.method
+
+    @property
+    def floor(self) -> float:
+        return round(float(self.inference.asymptotes.ends[0]), 10)
+
+    @property
+    def ceiling(self) -> float:
+        return round(float(self.inference.asymptotes.ends[1]), 10)
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """A link's location and scale, or a model's own parameters, by name."""
+        return self.inference.parameters
+
+    @property
+    def curve(self) -> Any:
+        """The fit as a JAX function of the level; for a link, a `Curve`."""
+        return self.inference.curve
 
     def predict(self, levels: Any) -> Floats:
         """The probability of a response at each level."""
-        return self.curve.predict(levels)
+        return self.inference.predict(checked_levels(levels, self.log)).reshape(np.shape(levels))
 
     def quantile(
         self,
         p: Any = 0.5,
         confidence: float = 0.95,
         *,
-        interval: str = "profile",
+        interval: str | None = None,
         side: str = "both",
         absolute: bool = False,
     ) -> pd.DataFrame:
         """L_p for each p, in the columns p, estimate, lower, upper and note.
 
+        A curve that may turn has a row for each crossing, with its direction, and lists each p that
+        it never reaches in `attrs["unreached"]`. An open side is infinite.
+
         Args:
-            interval: "profile", "fieller" or "delta". An open side is infinite.
+            interval: For a link, "profile" (the default), "fieller" or "delta". For a model,
+                "profile" or "delta". Otherwise "pointwise".
             side: "lower" or "upper" for a one-sided bound.
             absolute: Read p as a probability, not as a share of the way from floor to ceiling.
         """
-        p, absolute = checks.probabilities("p", p), bool(absolute) and self._has_asymptotes
-        cutoff = self._dispersion.cutoff(tables.two_sided_confidence(confidence, side))
-        checks.one_of("interval", interval, ["profile", "fieller", "delta"])
-        general = [tables.WIDENED] * bool(self._dispersion.df)
-        if self._has_asymptotes:
-            general.append("absolute" if absolute else "relative to the floor and ceiling")
-        rows, notes = np.full((len(p), 4), np.nan), []
-        for row, each in zip(rows, p, strict=True):
-            if absolute and not self.floor < each < self.ceiling:
-                notes.append("the curve never reaches p")
-                continue
-            if interval == "profile":
-                positions = _profile(self.line, self.found, each, cutoff, absolute)
-            else:
-                positions = self._wald(interval, each, cutoff, absolute)
-            row[:] = from_axis(positions, self.log)
-            is_open = math.isinf(positions[2] - positions[1])
-            notes.append("; ".join(tables.caveats(row[0], self._tested, is_open, row[3]) + general))
-        method = f"{METHODS[self.method]}, {tables.interval_label(confidence, interval, side)}"
-        table = tables.quantile_table(p, rows[:, 0], rows[:, 1], rows[:, 2], notes, method)
-        return tables.keep_side(table, side, tables.level_ends(self.log))
+        inference, asked = self.inference, Confidence.of(confidence, side)
+        interval = checks.one_of(
+            "interval", interval or inference.intervals[0], inference.intervals
+        )
+        shares = checks.probabilities("p", p).tolist()
+        found = [
+            (each, row)
+            for each in shares
+            for row in inference.rows(Target(each, bool(absolute)), asked.two_sided, interval)
+        ]
+        method = asked.label(inference.description, interval)
+        ends = max(level_ends(self.log)[0], inference.lowest_level), np.inf
+        table = table_of_rows(found, method, side, ends, inference.crosses_once)
+        if not inference.crosses_once:
+            table.attrs["unreached"] = [each for each in shares if each not in dict(found)]
+        return table
 
     def probability(
         self, levels: Any, confidence: float = 0.95, *, side: str = "both"
     ) -> pd.DataFrame:
-        """The probability of a response at each level, with its profile interval or bound."""
-        from scipy.optimize import brentq
+        """The probability of a response at each level, with the same kind of interval as L_p."""
+        inference, asked = self.inference, Confidence.of(confidence, side)
+        levels = self._dosed(levels)
+        limits = inference.probability_limits(inference.positions(levels), self._cutoff(asked))
+        general = [notes.WIDENED] if inference.dispersion.df else []
+        remarks = [notes.on_level(level, inference.problem.tested) + general for level in levels]
+        method = asked.label(inference.description, inference.intervals[0])
+        values = np.column_stack([inference.predict(levels), *limits])
+        return estimate_table(levels, values, remarks, method, side, (0.0, 1.0), "level")
 
+    def band(self, levels: Any = None, confidence: float = 0.95) -> pd.DataFrame:
+        """Quick pointwise limits for the curve: a table of level, estimate, lower and upper.
+
+        Without `levels`, it covers the tested range.
+        """
+        inference = self.inference
+        levels = inference.axis.level_at(inference.grid) if levels is None else levels
+        levels = checked_levels(levels, self.log)
+        band = inference.band(inference.positions(levels))
+        lower, upper = band.limits(self._cutoff(Confidence.of(confidence)), self.dispersion)
+        columns = {"estimate": band.probability, "lower": lower, "upper": upper}
+        return pd.DataFrame({"level": levels, **columns})
+
+    def _dosed(self, levels: Any) -> Floats:
         levels = np.atleast_1d(checks.column("level", levels))
         if self.log:
             checks.require_rows(levels > 0, "level", levels, "with log=True it must be positive")
-        cutoff = self._dispersion.cutoff(tables.two_sided_confidence(confidence, side))
+        return levels
 
-        def limit(position: float, estimate: float, sign: float) -> float:
-            def excess(log_odds: float) -> float:
-                peak = _peak_through(self.line, self.found, position, expit(log_odds))
-                return max(float(peak - self.found.peak), -1e6) + cutoff / 2
-
-            start = np.clip(logit(estimate), -_FARTHEST_LOG_ODDS, _FARTHEST_LOG_ODDS)
-            end = sign * _FARTHEST_LOG_ODDS
-            if excess(start) < 0:
-                return estimate
-            return (
-                float(sign > 0) if excess(end) > 0 else expit(brentq(excess, start, end, xtol=1e-9))
-            )
-
-        estimates = self.predict(levels)
-        pairs = list(zip(to_axis(levels, self.log), estimates, strict=True))
-        limits = {
-            name: [limit(*pair, sign) for pair in pairs]
-            for name, sign in (("lower", -1), ("upper", 1))
-        }
-        table = pd.DataFrame({"level": levels, "estimate": estimates, **limits})
-        outside = (levels < self._tested[0]) | (levels > self._tested[1])
-        table["note"] = [
-            "; ".join(["extrapolation"] * int(far) + [tables.WIDENED] * bool(self._dispersion.df))
-            for far in outside
-        ]
-        table.attrs["method"] = (
-            f"{METHODS[self.method]}, {tables.interval_label(confidence, 'profile', side)}"
-        )
-        return tables.keep_side(table, side, (0.0, 1.0))
-
-    def standard_error(
-        self, p: float = 0.5, *, absolute: bool = False, observed: bool = False
-    ) -> float:
-        """Of L_p by the delta method, from the expected information or from the `observed`."""
-        covariance = (
-            self._inverse(np.asarray(self.found.curvature)) if observed else self._covariance
-        )
-        position, error, _ = self._delta(checks.probability("p", p), absolute, covariance)
-        return math.sqrt(self.dispersion) * error * (math.exp(position) if self.log else 1)
-
-    def _delta(
-        self, p: float, absolute: bool, covariance: Floats
-    ) -> tuple[float, float, tuple[Floats, Floats]]:
-        pair, jacobian = _ratio(self.line, self.found.theta, float(p), absolute)
-        u, covariance = -pair[0] / pair[1], jacobian @ covariance @ jacobian.T
-        gradient = np.array([1, u]) * self.found.spread / pair[1]
-        position = self.found.centre + self.found.spread * u
-        return position, math.sqrt(gradient @ covariance @ gradient), (pair, covariance)
-
-    def _wald(self, interval: str, p: float, cutoff: float, absolute: bool) -> Floats:
-        position, error, ratio = self._delta(p, absolute, self._covariance)
-        if interval == "delta":
-            return position + math.sqrt(cutoff) * error * np.array([0, -1, 1, np.nan])
-        return np.append(
-            position, self.found.centre + self.found.spread * fieller_limits(*ratio, 0, cutoff)
-        )
-
-    def _inverse(self, information: Floats) -> Floats:
-        """An asymptote on its boundary is taken as fixed."""
-        free = np.append([True, True], np.abs(np.sin(self.found.theta[2:])) > _BOUNDARY)
-        covariance = np.zeros_like(information)
-        covariance[np.ix_(free, free)] = np.linalg.inv(information[np.ix_(free, free)])
-        return covariance
-
-    @cached_property
-    def _covariance(self) -> Floats:
-        return self._inverse(_information(self.line, self.found.theta)[0])
+    def _cutoff(self, confidence: Confidence) -> float:
+        cutoff, stretch = self.inference.dispersion.widening(confidence.two_sided)
+        return float(cutoff * stretch**2)
 
     @property
-    def coefficients(self) -> Floats:
-        """(intercept, slope) in level or ln(level); then any floor and ceiling."""
-        line = [-to_axis(self.location, self.log) / self.scale, 1 / self.scale]
-        return np.array(line + [self.floor, self.ceiling] * self._has_asymptotes)
+    def df(self) -> float:
+        """The number of parameters, or the effective number."""
+        return self.inference.df
 
     @property
-    def covariance(self) -> Floats:
-        """Of `coefficients`: the inverse expected information, times the dispersion."""
-        found, ends = self.found, _information(self.line, self.found.theta)[1]
-        jacobian = np.vstack([np.zeros_like(ends), ends])[: len(self.coefficients)]
-        jacobian[:2, :2] = [[1, -found.centre / found.spread], [0, 1 / found.spread]]
-        return self.dispersion * jacobian @ self._covariance @ jacobian.T
-
-    @cached_property
-    def _log_tails(self) -> Floats:
-        u = self.line.standardize(self.line.rows.level[: len(self.data)])
-        return host_log_tails(
-            self._bounded, np.asarray(self.found.theta[0] + self.found.theta[1] * u)
-        )
-
-    @property
-    def df(self) -> int:
-        return len(self.found.theta)
-
-    @property
-    def df_residual(self) -> int:
+    def df_residual(self) -> float:
         return len(self.data) - self.df
+
+    @cached_property
+    def loglik(self) -> float:
+        """The log-likelihood, with binomial coefficients and without any penalty."""
+        return float(host_log_likelihoods(self.inference.log_tails, self.data).sum())
 
     @property
     def aic(self) -> float:
         return 2 * (self.df - self.loglik)
 
-    def describe(self) -> list[str]:
-        """The method, the estimates and the goodness of fit, in a few lines."""
-        axis = "ln(level)" if self.log else "level"
-        ends = f", floor {self.floor:.4g}, ceiling {self.ceiling:.4g}" * self._has_asymptotes
-        lines = [
-            f"{self.link.name.capitalize()} fit in {axis} by {METHODS[self.method]}: "
-            f"{self.data.responses.sum():.0f} responses in {self.data.trials.sum():.0f} trials",
-            f"location {self.location:.6g}, scale {self.scale:.6g}"
-            f"{' (falling)' if self.scale < 0 else ''}{ends}, log-likelihood {self.loglik:.6g}",
-            self._scatter_sentence(),
-        ]
-        if self._controls:
-            lines.append(
-                f"{self._controls} controls at level 0 agree with the curve and are left out."
-            )
-        return lines
+    @property
+    def deviance(self) -> float:
+        return scatter.deviance(self.data, self.inference.log_tails)
 
-    def _summary(self) -> tuple[list[str], pd.DataFrame]:
-        return [*self.describe(), "95% profile interval:"], self.quantile(0.5)
+    @property
+    def pearson(self) -> float:
+        """Pearson's statistic over the rows as given."""
+        return scatter.pearson(self.data, self.inference.log_tails)
 
-    def _scatter_sentence(self) -> str:
-        test = self.pearson_test
-        if self._fixed_dispersion is not None:
-            rule = f"dispersion fixed at {self.dispersion:g}"
-        elif self._dispersion.df:
-            rule = f"extra scatter, so intervals are widened (dispersion {self.dispersion:.3g})"
+    @property
+    def pearson_test(self) -> scatter.PearsonTest | None:
+        """The test behind the dispersion rule; None where the data are too sparse for it."""
+        return self.inference.pearson_test
+
+    @property
+    def dispersion(self) -> float:
+        """The factor on the binomial variance that the intervals use."""
+        return float(self.inference.dispersion.factor)
+
+    @property
+    def notes(self) -> list[Note]:
+        """What a reader must know about the whole fit, each with its `code`."""
+        return [*self.inference.notes, self._scatter_note(), *self.inference.problem.notes]
+
+    def _scatter_note(self) -> Note:
+        test, used = self.pearson_test, f"dispersion {self.dispersion:.3g}"
+        if self.inference.problem.options.dispersion:
+            code, rule = "dispersion-fixed", f"dispersion fixed at {self.dispersion:g}"
+        elif self.inference.dispersion.df:
+            code, rule = notes.WIDENED.code, f"extra scatter, so intervals are widened ({used})"
         else:
-            rule = "intervals assume binomial scatter (dispersion 1)"
+            code, rule = "binomial", f"intervals assume binomial scatter ({used})"
         if test is None:
-            return f"Too few trials or rows for Pearson's test: {rule}."
-        pooled = " after pooling sparse rows" if test.df < self.df_residual else ""
-        return (
-            f"Deviance {self.deviance:.4g}; Pearson {test.statistic:.4g} on {test.df} df{pooled}, "
-            f"P = {test.p_value:.2g}: {rule}."
+            return Note(code, f"too few trials or rows for Pearson's test: {rule}")
+        pooled = " after pooling sparse rows" if test.df < round(self.df_residual) else ""
+        return Note(
+            code,
+            f"deviance {self.deviance:.4g}; Pearson {test.statistic:.4g} on {test.df} df{pooled}, "
+            f"P = {test.p_value:.2g}: {rule}",
         )
+
+    def describe(self) -> list[str]:
+        """The method, the estimates and the notes, in a few lines."""
+        title, estimates = self.inference.title, self.parameters
+        if not self.inference.asymptotes.are_plain:
+            estimates = estimates | {"floor": self.floor, "ceiling": self.ceiling}
+        falls = " (a falling curve)" if self.inference.crosses_once and self.scale < 0 else ""
+        return [
+            f"{title[0].upper()}{title[1:]}: "
+            f"{self.data.responses.sum():.0f} responses in {self.data.trials.sum():.0f} trials",
+            listed(estimates | {"log-likelihood": self.loglik}) + falls,
+            *(note.sentence for note in self.notes),
+        ]
+
+    def _summary_table(self) -> pd.DataFrame:
+        return self.quantile(0.5)
+
+
+def table_of_rows(
+    found: list[tuple[float, Row]], method: str, side: str, ends: Any, crosses_once: bool
+) -> pd.DataFrame:
+    """From each p with its row."""
+    p, limits = np.array([p for p, _ in found]), np.array([row.limits for _, row in found])
+    remarks = (row.notes for _, row in found)
+    table = estimate_table(p, limits.reshape(-1, 3), remarks, method, side, ends)
+    if not crosses_once:
+        directions = ["rising" if row.rising else "falling" for _, row in found]
+        table.insert(4, "direction", pd.Series(directions, dtype=object))
+    return table
+
+
+# The released names of what were separate classes.
+ModelFit = LocalFit = RobustFit = Fit

@@ -10,6 +10,14 @@ from bquantal.cli.settings import confidence_option, curve_options, side_option
 from bquantal.lab.journal import Journal, is_journal
 
 _READING = ("level", "responses", "trials", "group", "responded", "decimal", "sheet")
+_LEFT_TO_THE_POSTERIOR = {
+    "one-outcome",
+    "no-overlap",
+    "step",
+    "flat",
+    "against-controls",
+    "every-group",
+}
 _BAYESIAN_INSTEAD = "The answer below is Bayesian, and depends on a weak default prior."
 
 
@@ -78,21 +86,19 @@ def fit(
         }
     if firth and (robust or bayes):
         raise click.UsageError("--firth cannot be combined with --robust or --bayes.")
-    if robust and {"floor", "ceiling"} & set(model):
-        raise click.UsageError("--robust takes no --floor or --ceiling.")
     asked: dict[str, Any] = {"confidence": confidence, "side": side}
     lines = []
     if not bayes:
         try:
             result = _fitted(data, model, robust, firth)
-        except bq.FitError as error:
-            if firth or not str(error).startswith("No maximum"):
+        except bq.BquantalError as error:
+            if firth or error.code not in _LEFT_TO_THE_POSTERIOR:
                 raise
-            lines = [str(error).split(". ")[0] + ".", _BAYESIAN_INSTEAD]
+            lines = [error.cause, _BAYESIAN_INSTEAD]
         else:
-            asked |= {"p": p} | ({} if robust else {"absolute": absolute})
+            asked |= {"p": p, "absolute": absolute}
             table = result.quantile(**asked)
-            show(result.describe() + _gaps(table), table, plotted(result, **asked), **rest)
+            show(result.describe() + _gaps(result, table), table, plotted(result, **asked), **rest)
             return
     result = bq.posterior(
         data, p, robust=robust, absolute=absolute, seed=seed, pointwise=robust, **model
@@ -105,17 +111,17 @@ def _fitted(data: Any, model: dict[str, Any], robust: bool, firth: bool) -> Any:
     if robust:
         return bq.mrr1(data, **model)
     result = bq.fit(data, method="firth" if firth else "mle", **model)
-    if hasattr(result, "groups") and result.location.isna().all() and not firth:
-        raise bq.FitError("No maximum-likelihood estimate exists for any group")
+    if isinstance(result, bq.GroupedFit) and len(result.failures) == len(result) and not firth:
+        raise bq.FitError("No maximum-likelihood estimate exists for any group.", "every-group")
     return result
 
 
-def _gaps(table: Any) -> list[str]:
+def _gaps(result: Any, table: Any) -> list[str]:
     """Why rows are missing or empty."""
     lines = [
         f"The curve does not reach p = {p:g} within the tested levels."
-        for p in table.attrs.get("unreached", [])
+        for p in table.attrs.pop("unreached", [])
     ]
-    if "group" in table and table["estimate"].isna().any():
+    if isinstance(result, bq.GroupedFit) and result.failures:
         lines.append("For a group without a fit, --bayes gives an answer.")
     return lines

@@ -9,9 +9,9 @@ import click
 import bquantal as bq
 from bquantal.cli import settings
 from bquantal.cli.output import output_options, plotted, show
+from bquantal.core.answers import answer, plain
 from bquantal.core.errors import InputError
 from bquantal.lab.journal import Journal
-from bquantal.reading.answers import answer, plain
 
 _journal = click.argument("journal", type=click.Path(dir_okay=False))
 _note = click.option("--note", default="", help="Text to keep in the journal.")
@@ -144,7 +144,7 @@ def _take_entry(test: Any) -> bool:
             click.echo(_undo(test, ""))
             return True
         outcome, level = _typed(words)
-        lowest, highest = test.design.limits
+        lowest, highest = test.limits
         question = f"That level is outside the limits, {lowest:g} to {highest:g}. Record it?"
         if level is None or lowest <= level <= highest or click.confirm(question):
             click.echo(_record(test, outcome, level, ""))

@@ -69,12 +69,9 @@ def show(
         click.echo("\n".join(lines), err=True)
         click.echo(table.map(_in_spreadsheet).to_csv(index=False, lineterminator="\n"), nl=False)
     else:
-        from bquantal.core.table import format_table
+        from bquantal.core.table import table_lines
 
-        click.echo(
-            text
-            or "\n".join([*lines, f"L_p by {table.attrs['method']}:", format_table(table, None)])
-        )
+        click.echo(text or "\n".join([*lines, *table_lines(table, None)]))
     if plot is not None:
         drawn().figure.savefig(plot, dpi=150)
 

@@ -1,6 +1,9 @@
-"""The axis on which a link applies: the level itself, or its logarithm."""
+"""The axis on which a curve is drawn, and the one way to standardise it.
 
-from typing import Any
+A `level` is in the user's units, `x` is the level or its logarithm, and a `position` is standard.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +16,32 @@ LOG_ZERO = -1e15
 _MAX_EXPONENT = 700.0
 
 
+class Axis(NamedTuple):
+    """Standard units: position = (x - origin) / unit."""
+
+    origin: Any = 0.0
+    unit: Any = 1.0
+    log: bool = False
+
+    @classmethod
+    def spanning(cls, lowest: float, highest: float, log: bool) -> "Axis":
+        """The axis that puts two levels at positions 0 and 1."""
+        start, end = np.log([lowest, highest]) if log else (lowest, highest)
+        return cls(float(start), float(end - start), log)
+
+    def standardize(self, level: Any) -> Any:
+        return self.position_of(to_axis(level, self.log))
+
+    def position_of(self, x: Any) -> Any:
+        return (x - self.origin) / self.unit
+
+    def x_at(self, position: Any) -> Any:
+        return self.origin + self.unit * position
+
+    def level_at(self, position: Any) -> Any:
+        return from_axis(self.x_at(position), self.log)
+
+
 def to_axis(level: Any, log: bool) -> Any:
     if not log:
         return level
@@ -20,12 +49,21 @@ def to_axis(level: Any, log: bool) -> Any:
     return xp.where(level <= 0, LOG_ZERO, xp.log(xp.where(level <= 0, 1, level)))
 
 
-def from_axis(position: Any, log: bool) -> Any:
+def from_axis(x: Any, log: bool) -> Any:
+    """Finite for any finite x, so that a design always has a level to propose."""
     if not log:
-        return position
-    xp = array_module(position)
-    level = xp.exp(xp.clip(position, -_MAX_EXPONENT, _MAX_EXPONENT))
-    return xp.where(xp.isinf(position), xp.maximum(position, 0), level)
+        return x
+    xp = array_module(x)
+    level = xp.exp(xp.clip(x, -_MAX_EXPONENT, _MAX_EXPONENT))
+    return xp.where(xp.isinf(x), xp.maximum(x, 0), level)
+
+
+def limit_from_axis(x: Any, log: bool) -> Any:
+    """`from_axis` for a confidence limit, which is open once it leaves the range of floats."""
+    if log:
+        xp = array_module(x)
+        x = xp.where(abs(x) > _MAX_EXPONENT, xp.copysign(np.inf, x), x)
+    return from_axis(x, log)
 
 
 def check_log_levels(level: Floats) -> None:

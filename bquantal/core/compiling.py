@@ -43,7 +43,7 @@ def own_settings() -> Iterator[None]:
         yield
 
 
-class _PackedTree(NamedTuple):
+class PackedTree(NamedTuple):
     """A pytree whose small numeric leaves are joined into one vector.
 
     Each array that crosses the border costs microseconds, which is most of a small call.
@@ -54,7 +54,7 @@ class _PackedTree(NamedTuple):
     large: list[Any]
 
     @classmethod
-    def pack(cls, tree: Any, xp: Any) -> "_PackedTree":
+    def pack(cls, tree: Any, xp: Any) -> "PackedTree":
         leaves, structure = jax.tree.flatten(tree)
         slots: list[tuple[Any, ...]] = []
         small, large = [], []
@@ -94,8 +94,8 @@ class _Program:
 
     def __init__(self, function: Callable[..., Any], layout: Any, place: Placement) -> None:
         def traced(*arrays: Any) -> Any:
-            arguments = _PackedTree(layout, *arrays).unpack(lambda array: array)
-            self._result_layout, *results = _PackedTree.pack(function(*arguments), jnp)
+            arguments = PackedTree(layout, *arrays).unpack(lambda array: array)
+            self._result_layout, *results = PackedTree.pack(function(*arguments), jnp)
             return results
 
         traced.__name__ = function.__name__
@@ -110,7 +110,7 @@ class _Program:
                 self._jitted.lower(*arrays).compile()
                 self._is_compiled = True
         results = self._jitted(*arrays)
-        return _PackedTree(self._result_layout, *results).unpack(_to_host)
+        return PackedTree(self._result_layout, *results).unpack(_to_host)
 
 
 # Each program holds memory maps, of which a process may have only so many.
@@ -131,7 +131,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
             with jax.set_mesh(None):
                 return call(*args)
         with own_settings(), jax.core.eval_context():
-            layout, vector, large = _PackedTree.pack(args, np)
+            layout, vector, large = PackedTree.pack(args, np)
             place = placement(sum([array.size for array in large]))
             with place.entered():
                 return _program(function, layout, place)(vector, large)

@@ -1,4 +1,4 @@
-"""Where a curve that may rise and fall passes through p."""
+"""The one search for where curves that may rise and fall pass through p."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -13,32 +13,44 @@ _ROUNDS, _PIECES = 2, 32
 _TIE = 1e-12
 
 
-class Crossing(NamedTuple):
-    """`position` is NaN if the curve is undefined somewhere between `before` and `after`."""
+class Crossings(NamedTuple):
+    """An entry for each passage through p, sorted by the number of its `curve` and by position.
 
-    position: float
-    rising: bool
-    before: float
-    after: float
+    It lies between the grid points `before` and `after`. Its position is NaN if the curve is
+    undefined somewhere between them.
+    """
 
+    curve: np.ndarray
+    position: Floats
+    rising: np.ndarray
+    before: Floats
+    after: Floats
 
-def crossings(
-    curve: Function, grid: Floats, values: Floats, p: float, rounds: int = _ROUNDS
-) -> list[Crossing]:
-    """Every passage through p, by a jump too, that shows in `values` on a sorted grid."""
-    decided = np.abs(values - p) > _TIE
-    grid, values, found = grid[decided], values[decided], []
-    for cell in np.flatnonzero(passes(values, p)):
-        before, after = grid[cell : cell + 2]
-        position = float(first_zero(lambda at: curve(at) - p, before, after, rounds))
-        found.append(Crossing(position, bool(values[cell] < p), before, after))
-    return found
+    @classmethod
+    def on_grid(cls, grid: Floats, values: Floats, p: Any) -> "Crossings":
+        """Of one curve or a row for each, on a sorted grid. Jumps count, and touching does not."""
+        excess = np.atleast_2d(values - p)
+        curve, point = np.nonzero(np.abs(excess) > _TIE)
+        above = excess[curve, point] > 0
+        passes = np.flatnonzero((above[1:] != above[:-1]) & (curve[1:] == curve[:-1]))
+        curve, left, right = curve[passes], point[passes], point[passes + 1]
+        first, last = excess[curve, left], excess[curve, right]
+        position = grid[left] + (grid[right] - grid[left]) * first / (first - last)
+        return cls(curve, position, first < 0, grid[left], grid[right])
 
+    def refined(self, excess: Function, rounds: int = _ROUNDS) -> "Crossings":
+        """`excess` gives the curve less p, at a row of positions for each crossing."""
+        if not len(self.curve):
+            return self
+        return self._replace(position=first_zero(excess, self.before, self.after, rounds))
 
-def passes(values: Floats, p: float) -> np.ndarray:
-    """Between which neighbours along the last axis a curve passes p."""
-    above, below = values > p, values <= p
-    return above[..., 1:] & below[..., :-1] | below[..., 1:] & above[..., :-1]
+    def least(self, rank: Floats, curves: int) -> "Crossings":
+        """For each of so many curves, its crossing of least rank; NaN where it has none."""
+        order = np.lexsort((rank, self.curve))
+        crossed, first = np.unique(self.curve[order], return_index=True)
+        columns = np.full((len(self), curves), np.nan)
+        columns[:, crossed] = np.array(self)[:, order[first]]
+        return Crossings(*columns)
 
 
 def first_zero(function: Function, start: Any, end: Any, rounds: int = _ROUNDS) -> Floats:

@@ -18,6 +18,8 @@ MAX_ROWS = 20_000_000
 class Counts:
     """Responses out of trials at each level. A JAX pytree."""
 
+    COLUMNS = ("level", "responses", "trials")
+
     level: Floats
     responses: Floats
     trials: Floats
@@ -39,6 +41,30 @@ class Counts:
 
     def __len__(self) -> int:
         return self.level.shape[-1]
+
+    def subset(self, rows: Any) -> Self:
+        return jax.tree.map(lambda values: values[rows], self)
+
+    @property
+    def has_both_outcomes(self) -> bool:
+        return bool(0 < self.responses.sum() < self.trials.sum())
+
+    def trend(self, by_rank: bool = True) -> float:
+        """The score statistic for a rise with the levels or their ranks; standard normal if none."""
+        levels, index = np.unique(self.level, return_inverse=True)
+        trials = np.bincount(index, self.trials)
+        if np.count_nonzero(trials) < 2 or not self.has_both_outcomes:
+            return 0.0
+        share, scores = self.responses.sum() / trials.sum(), np.cumsum(trials) - trials / 2
+        scores = scores if by_rank else levels
+        scores = (scores - np.average(scores, weights=trials))[index]
+        return float(
+            scores @ self.responses / np.sqrt(share * (1 - share) * self.trials @ scores**2)
+        )
+
+    def shows_direction(self, sign: float) -> bool:
+        """Whether a test of trend establishes a rise (1), or a fall (-1), at the 5% level."""
+        return max(sign * self.trend(by_rank) for by_rank in (True, False)) > 1.96
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(

@@ -1,5 +1,6 @@
 """Which device a call runs on."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any, NamedTuple
@@ -34,6 +35,17 @@ def on_device(device: Any) -> AbstractContextManager[Any]:
     return jax.default_device(
         device if isinstance(device, jax.Device) else local_devices(device)[0]
     )
+
+
+def in_this_threads_place(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For another thread, which would not see the device that was chosen in this one."""
+    chosen = jax.config.jax_default_device
+
+    def placed(*args: Any) -> Any:
+        with on_device(chosen):
+            return function(*args)
+
+    return placed
 
 
 def local_devices(platform: Any) -> list[Any]:

@@ -2,19 +2,37 @@
 
 
 class BquantalError(ValueError):
-    """Base of every error whose message is meant for the user."""
+    """Base of every error whose message is meant for the user.
+
+    Attributes:
+        code: The kind of failure, for programs. Messages may be reworded; codes stay.
+        cause: The message without its advice.
+    """
+
+    code = "error"
+
+    def __init__(self, cause: str, code: str | None = None, advice: str = "") -> None:
+        super().__init__(f"{cause} {advice}".strip())
+        self.cause, self.code = cause, code or self.code
 
 
 class InputError(BquantalError):
     """Data or settings that cannot be used."""
 
+    code = "bad-input"
+
 
 class FitError(BquantalError):
-    """Valid data that have no maximum-likelihood fit."""
+    """Valid data that have no maximum-likelihood fit.
+
+    The code is "one-outcome", "no-overlap", "step", "flat" or "no-convergence".
+    """
 
 
 class JournalError(BquantalError):
     """A journal that cannot be read or written. The file is left as it was."""
+
+    code = "journal"
 
 
 class SamplingWarning(UserWarning):

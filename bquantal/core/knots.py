@@ -1,66 +1,33 @@
 """Data reduced to sorted, distinct positions from 0 to 1, so that units and row order drop out."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from bquantal.core.axis import check_log_levels, from_axis, to_axis
+from bquantal.core.axis import Axis
 from bquantal.core.checks import Floats
-from bquantal.core.data import Data
-from bquantal.inference.likelihood.failures import level_range
-from bquantal.inference.problem import require_one_group, subset
-
-
-def curve_rows(data: Data, log: bool) -> Data:
-    """The checked rows of one group. A curve of any shape in ln(level) has no use for controls."""
-    require_one_group(data)
-    kept = data.trials > 0
-    if log:
-        check_log_levels(data.level)
-        kept &= data.level > 0
-    used = data if kept.all() else subset(data, kept)
-    level_range(used)
-    return used
-
-
-class Span(NamedTuple):
-    """The tested levels' range, on the level or on ln(level), as positions from 0 to 1."""
-
-    origin: float
-    length: float
-    log: bool
-
-    def position(self, level: Any) -> Floats:
-        return (to_axis(level, self.log) - self.origin) / self.length
-
-    def axis(self, position: Floats) -> Floats:
-        return self.origin + self.length * position
-
-    def level(self, position: Floats) -> Floats:
-        return from_axis(self.axis(position), self.log)
+from bquantal.core.data import Counts
 
 
 class Knots(NamedTuple):
-    """Counts at sorted, distinct positions. `level` holds the positions."""
+    """Counts at sorted, distinct positions on an axis. `level` holds the positions."""
 
     level: Floats
     responses: Floats
     trials: Floats
-    span: Span
+    axis: Axis
 
     @classmethod
-    def pool(cls, data: Data, log: bool) -> "Knots":
+    def pool(cls, data: Counts, axis: Axis) -> "Knots":
         """Add up the rows that share a level."""
-        order = np.argsort(data.level)
-        axis = to_axis(data.level[order], log)
-        span = Span(float(axis[0]), float(axis[-1] - axis[0]), bool(log))
-        position = (axis - span.origin) / span.length
+        position = axis.standardize(data.level)
+        position = position[order := np.argsort(position)]
         # Levels that differ by rounding alone, as 0.1 + 0.2 and 0.3 do, are one level.
         first = np.concatenate([[True], position[1:] - position[:-1] > 1e-14]).nonzero()[0]
         responses, trials = (
             np.add.reduceat(n[order], first) for n in (data.responses, data.trials)
         )
-        return cls(position[first], responses, trials, span)
+        return cls(position[first], responses, trials, axis)
 
     @property
     def size(self) -> int:
@@ -91,4 +58,4 @@ class Knots(NamedTuple):
             ]
         )
         used = responses + misses > 1e-9
-        return Knots(position[used], responses[used], (responses + misses)[used], self.span)
+        return Knots(position[used], responses[used], (responses + misses)[used], self.axis)

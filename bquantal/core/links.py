@@ -5,7 +5,8 @@ Autodiff then gives scores without computing a logarithm, and without 0 / 0 in a
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, SupportsIndex, TypeAlias
 
 import jax
@@ -16,10 +17,11 @@ from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
 from bquantal.core import tails
-from bquantal.core.compiling import is_traced
+from bquantal.core.compiling import is_traced, own_settings
 from bquantal.core.errors import InputError
 from bquantal.core.newton import find_root
 from bquantal.core.tails import Elementwise, Pair
+from bquantal.core.user_code import TracedElementwise
 
 _PROBES = np.array([-1.0, 0.5, 2.0])
 
@@ -47,7 +49,7 @@ class Link:
 
     def _require_distribution(self) -> None:
         try:
-            with jax.ensure_compile_time_eval():
+            with own_settings(), jax.core.eval_context():
                 found = jax.jit(lambda z: (self.log_cdf(z), self.log_sf(z)))(_PROBES)
         except (jax.errors.JAXTypeError, TypeError) as error:
             raise InputError(
@@ -62,6 +64,14 @@ class Link:
                 f"At z = {_PROBES.tolist()} the link's cdf is {cdf.round(3)} and its sf is "
                 f"{sf.round(3)}. Give (log_cdf, log_sf): the cdf must rise, and the sum be 1."
             )
+
+    def traced(self) -> "Link":
+        """A user's link, with the values that its functions read now."""
+        if self._both is not None:
+            return self
+        trace = partial(TracedElementwise, role="the link's functions")
+        both = trace(partial(_pair_of, self.log_cdf, self.log_sf), 0.0)
+        return replace(self, inverse=self.inverse and trace(self.inverse, 0.5), _both=both)
 
     def __hash__(self) -> int:
         return hash(self.log_cdf)
@@ -88,7 +98,7 @@ class Link:
 
     def cdf(self, z: ArrayLike) -> Array:
         z = _floating(z)
-        return self._cdf(z) if self._cdf else jnp.exp(self.log_cdf(z))
+        return self._cdf(z) if self._cdf else jnp.exp(self.log_tails(z)[0])
 
     def density(self, z: ArrayLike) -> Array:
         return self.cdf(z) * self.hazards(z)[0]
@@ -107,6 +117,10 @@ class Link:
 
 
 LinkLike: TypeAlias = str | Link | tuple[Elementwise, Elementwise]
+
+
+def _pair_of(log_cdf: Elementwise, log_sf: Elementwise, z: Array) -> Pair:
+    return log_cdf(z[None])[0], log_sf(z[None])[0]
 
 
 def _floating(value: ArrayLike) -> Array:

@@ -46,6 +46,11 @@ class Quadratic(NamedTuple):
     def extrapolate(self, step: Array) -> Array:
         return self.value + jnp.sum(step * (self.gradient + 0.5 * jnp.sum(self.hessian * step, -1)))
 
+    def through(self, inner: Callable[[Array], Array], x: Array) -> "Quadratic":
+        """The chain rule: these derivatives are at inner(x), and those returned are in x."""
+        at = inner(x)
+        return quadratic(lambda x: self.extrapolate(inner(x) - at), x)
+
 
 class Search(NamedTuple):
     """The solver's state: `local` holds the derivatives at `at`, and `x` is the step from there."""
@@ -188,8 +193,13 @@ def climb(
     max_iterations: ArrayLike = MAX_ITERATIONS,
     *,
     held: int = 0,
+    negligible: ArrayLike | None = None,
 ) -> Search:
-    """Maximise over a vector, leaving its first `held` entries as they are."""
+    """Maximise over a vector, leaving its first `held` entries as they are.
+
+    The search also ends, unconverged, once a step would gain less than `negligible`. Its value is
+    then that of a supremum.
+    """
     nothing = Quadratic(
         jnp.full((), -jnp.inf, start.dtype),
         jnp.zeros_like(start),
@@ -197,7 +207,14 @@ def climb(
     )
     radius = _FIRST_REACH * (1 + jnp.linalg.norm(start))
     step = partial(_trusted_step, tolerance=_reachable(tolerance, start), held=held)
-    return _iterate(expand, step, _begin(start, nothing, radius), max_iterations)
+
+    def ending_early(search: Search, trial: Quadratic) -> Search:
+        search = step(search, trial)
+        stalled = jnp.sum(search.local.gradient * (search.x - search.at)) < negligible
+        return search._replace(iterations=jnp.where(stalled, max_iterations, search.iterations))
+
+    begun = _begin(start, nothing, radius)
+    return _iterate(expand, step if negligible is None else ending_early, begun, max_iterations)
 
 
 def best_climb(
@@ -311,3 +328,10 @@ def ascent(gradient: Array, curvature: Array) -> tuple[Array, Array]:
         is_pivot_row = (jnp.arange(gradient.size) == k)[:, None]
         system = jnp.where(is_pivot_row, row, system - system[:, k, None] * row)
     return system[:, -1], concave
+
+
+def eliminated(hessian: Any, kept: int) -> Any:
+    """The Hessian in the first `kept` parameters, with the others at their maximum."""
+    while len(hessian) > kept:
+        hessian = hessian[:-1, :-1] - hessian[:-1, -1:] * hessian[-1:, :-1] / hessian[-1, -1]
+    return hessian

@@ -11,18 +11,13 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from bquantal.core.padding import capacity_for, padded
+
 T = TypeVar("T")
 
 HISTORY_BLOCK = 4
-_SMALLEST_CAPACITY = 352
+SMALLEST_CAPACITY = 352
 _SMALL_BLOCK, _LARGE_BLOCK = 32, 704
-
-
-def _aligned_zeros(count: int) -> np.ndarray:
-    """XLA reads an array in place if it starts on a cache line. Padding then costs no memory."""
-    zeros = np.zeros(count + 8)
-    start = -zeros.ctypes.data % 64 // 8 if count > _SMALLEST_CAPACITY * 3 else 0
-    return zeros[start : start + count]
 
 
 @jax.tree_util.register_dataclass
@@ -37,15 +32,16 @@ class Rows:
     block: int = field(metadata={"static": True})
 
     @classmethod
-    def pack(cls, level: Any, responses: Any, trials: Any) -> "Rows":
-        """Pad host arrays. Capacities grow fourfold, with edges away from round sample sizes."""
-        count, capacity = len(level), _SMALLEST_CAPACITY
-        while capacity < count:
-            capacity *= 4
-        padded = _aligned_zeros(3 * capacity).reshape(3, capacity)
-        padded[0, :count], padded[1, :count], padded[2, :count] = level, responses, trials
-        block = _SMALL_BLOCK if capacity == _SMALLEST_CAPACITY else _LARGE_BLOCK
-        return cls(padded[0], padded[1], padded[2], np.int32(count), block)
+    def pack(
+        cls, level: Any, responses: Any, trials: Any, smallest: int = SMALLEST_CAPACITY
+    ) -> "Rows":
+        """Pad host arrays. The capacities have their edges away from round sample sizes."""
+        count, capacity = len(level), capacity_for(len(level), smallest)
+        block = _SMALL_BLOCK if capacity == smallest else _LARGE_BLOCK
+        columns = padded((level, responses, trials), capacity)
+        # The last block repeats a real level, at which a user's curve is sure to be defined.
+        columns[0, count : count + block] = columns[0, 0]
+        return cls(columns[0], columns[1], columns[2], np.int32(count), block)
 
     @classmethod
     def history(cls, room: int, level: Any = (), responses: Any = (), trials: Any = ()) -> "Rows":

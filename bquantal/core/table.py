@@ -1,65 +1,75 @@
-"""The table of L_p that fits and live tests return."""
+"""The one table of estimates and limits, which fits, posteriors, priors and live tests return."""
 
 import html
-import math
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bquantal.core import checks
 from bquantal.core.checks import Floats
+from bquantal.core.notes import Note, Notes
 
-WIDENED = "widened for extra scatter"
-_COLUMNS = pd.Index(["p", "estimate", "lower", "upper"])
+_COLUMNS = {key: pd.Index([key, "estimate", "lower", "upper"]) for key in ("p", "level")}
+_NO_NOTES = Notes()
 
 
-def quantile_table(
-    p: Floats, estimate: Floats, lower: Floats, upper: Floats, notes: Any, method: str
+class Confidence(NamedTuple):
+    """An interval, or a one-sided bound, that holds with probability `level`."""
+
+    level: float
+    side: str
+
+    @classmethod
+    def of(cls, level: float, side: str = "both") -> "Confidence":
+        level = checks.probability("confidence", level)
+        if checks.one_of("side", side, ("both", "lower", "upper")) != "both":
+            checks.require(level > 0.5, "confidence", level, "a one-sided bound needs over 0.5")
+        return cls(level, side)
+
+    @property
+    def two_sided(self) -> float:
+        """The confidence of the interval that has the wanted bound as one of its limits."""
+        return self.level if self.side == "both" else 2 * self.level - 1
+
+    @property
+    def chances(self) -> Floats:
+        """The quantiles of a distribution that are the estimate and the two limits."""
+        return 0.5 + np.array([0, -0.5, 0.5]) * self.two_sided
+
+    def label(self, method: str, interval: str) -> str:
+        kind = "interval" if self.side == "both" else f"{self.side} bound"
+        return f"{method}, {100 * self.level:g}% {interval} {kind}"
+
+
+def estimate_table(
+    asked: Floats,
+    limits: Any,
+    notes: Iterable[Sequence[Note]],
+    method: str,
+    side: str = "both",
+    ends: tuple[Any, Any] = (-np.inf, np.inf),
+    key: str = "p",
 ) -> pd.DataFrame:
-    table = pd.DataFrame(np.array([p, estimate, lower, upper]).T, columns=_COLUMNS)
-    table["note"] = pd.Series(notes, dtype=object)
-    table.attrs["method"] = method
-    return table
+    """One row for each p, or level, that was `asked`; `limits` has its estimate, lower and upper.
 
-
-def two_sided_confidence(confidence: float, side: str) -> float:
-    """The confidence of the interval that has the wanted bound as one of its limits."""
-    confidence = checks.probability("confidence", confidence)
-    if checks.one_of("side", side, ["both", "lower", "upper"]) == "both":
-        return confidence
-    checks.require(confidence > 0.5, "confidence", confidence, "a one-sided bound needs over 0.5")
-    return 2 * confidence - 1
-
-
-def keep_side(table: pd.DataFrame, side: str, ends: tuple[float, float]) -> pd.DataFrame:
-    """Open the side that a one-sided bound does not have."""
+    The side that a one-sided bound does not have is set to its end of the range, from `ends`.
+    """
+    values = np.empty((len(asked), 4))
+    values[:, 0], values[:, 1:] = asked, limits
     if side != "both":
-        other = "upper" if side == "lower" else "lower"
-        table[other] = np.where(table["estimate"].isna(), np.nan, ends[other == "upper"])
+        other = int(side == "lower")
+        values[:, 2 + other] = np.where(np.isnan(values[:, 1]), np.nan, ends[other])
+    table = pd.DataFrame(values, columns=_COLUMNS[key], copy=False)
+    cells = [Notes.of(row) if row else _NO_NOTES for row in notes]
+    table["note"] = pd.Series(cells, table.index, object)
+    table.attrs["method"] = method
     return table
 
 
 def level_ends(log: bool) -> tuple[float, float]:
     return 0.0 if log else -np.inf, np.inf
-
-
-def interval_label(confidence: float, kind: str, side: str = "both") -> str:
-    return f"{100 * confidence:g}% {kind} {'interval' if side == 'both' else f'{side} bound'}"
-
-
-def caveats(
-    estimate: float, tested: tuple[float, float], is_open: bool, other_ray: float
-) -> list[str]:
-    """What a reader must know about one row. All levels are in the user's units."""
-    notes = []
-    if estimate < tested[0] or estimate > tested[1]:
-        notes.append("extrapolation")
-    if is_open:
-        notes.append("the curve's direction is not established")
-    if not math.isnan(other_ray):
-        notes.append(f"a second ray ends at {other_ray:.4g}")
-    return notes
 
 
 def format_table(table: pd.DataFrame, max_rows: int | None = 60) -> str:
@@ -72,21 +82,32 @@ def format_table(table: pd.DataFrame, max_rows: int | None = 60) -> str:
     return shown.to_string(index=False, float_format=f"{{:.{digits}g}}".format, max_rows=max_rows)
 
 
-class Summarised:
-    """A result that shows as a few lines and a table, in a terminal and in a notebook."""
+def table_lines(table: pd.DataFrame, max_rows: int | None = 60) -> list[str]:
+    """A table of L_p as text, with its caption and each p that has no row."""
+    lines = [
+        f"No L{100 * p:g} within the tested levels: the curve never crosses {p:g} there."
+        for p in table.attrs.get("unreached", [])
+    ]
+    if not table.empty:
+        lines += [f"L_p by {table.attrs['method']}:", format_table(table, max_rows)]
+    return lines
 
-    def _summary(self) -> tuple[list[str], pd.DataFrame]:
-        raise NotImplementedError
+
+class Summarised:
+    """A result that shows as a few lines and a table of L_p, in a terminal and in a notebook."""
 
     def describe(self) -> list[str]:
-        """The summary's sentences, without its table and that table's caption."""
-        return self._summary()[0][:-1]
+        """The summary's sentences, without its table."""
+        raise NotImplementedError
+
+    def _summary_table(self) -> pd.DataFrame:
+        raise NotImplementedError
 
     def __repr__(self) -> str:
-        lines, table = self._summary()
-        return "\n".join([*lines, format_table(table)])
+        return "\n".join([*self.describe(), *table_lines(self._summary_table())])
 
     def _repr_html_(self) -> str:
-        lines, table = self._summary()
+        table = self._summary_table()
+        lines = self.describe() + table_lines(table)[: None if table.empty else -1]
         sentences = "<br>".join(map(html.escape, lines))
-        return f"<p>{sentences}</p>{table.to_html(index=False, max_rows=60)}"
+        return f"<p>{sentences}</p>{'' if table.empty else table.to_html(index=False, max_rows=60)}"

@@ -1,10 +1,11 @@
 """Sequential designs: rules for the next level to test."""
 
-from bquantal.designs.base import Design, DesignProtocol
+from bquantal.designs.base import Design
 from bquantal.designs.bayesian import Bayesian
 from bquantal.designs.joseph import Joseph
 from bquantal.designs.langlie import Langlie
 from bquantal.designs.neyer import Neyer
+from bquantal.designs.protocol import DesignProtocol
 from bquantal.designs.repeated_mle import AdaptiveMLE, RepeatedMLE
 from bquantal.designs.robbins_monro import RobbinsMonro
 from bquantal.designs.three_pod import ThreePod

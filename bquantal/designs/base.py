@@ -1,9 +1,9 @@
-"""The protocol that both drivers use, and the base class of the built-in designs."""
+"""The base class of the built-in designs."""
 
 import dataclasses
 import math
 from functools import partial
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -16,47 +16,14 @@ from bquantal.core.errors import InputError
 from bquantal.core.links import as_link
 from bquantal.core.rows import Rows
 from bquantal.designs.apparatus import Apparatus, as_levels, as_resolution
-from bquantal.models.curve import Curve, checked_location, checked_scale
+from bquantal.models.curve import Curve
+from bquantal.models.priors.density import Density
 from bquantal.models.priors.fake import matching_fake_data
-from bquantal.models.priors.forms import DESIGN_DEFAULT, as_density, checked_prior, implied_guess
+from bquantal.models.priors.forms import PriorForm, as_form
+from bquantal.models.priors.student import DESIGN_DEFAULT
 
 # In guessed scales. Searches widen geometrically, and must stay finite.
 FARTHEST = 1e12
-
-
-class DesignProtocol(Protocol):
-    """A pytree of settings with four pure functions, in the user's units.
-
-    Optional attributes: `p` (0.5), `link` ("logit"), `log` (False) and `default_estimator`
-    ("design"). An optional `propose_batch(state, key, size)` gives levels to be tested together.
-    A rule that steps from its last level should have `restart(state, level)`, which moves it to an
-    estimate of L_p: a live test calls that after earlier data, a switch of design or a batch.
-    """
-
-    def init(self, capacity: int) -> Any:
-        """The state before any run, with room for `capacity` runs."""
-
-    def propose(self, state: Any, key: Array) -> Array:
-        """The next level."""
-
-    def update(self, state: Any, level: Array, response: Array) -> Any:
-        """The state after a response (1.0 or 0.0) at the level really applied."""
-
-    def estimate(self, state: Any) -> Array:
-        """The design's own estimate of L_p."""
-
-
-def is_design(design: Any) -> bool:
-    methods = ("init", "propose", "update", "estimate")
-    return not isinstance(design, type) and all(callable(getattr(design, m, None)) for m in methods)
-
-
-def require_design(design: Any) -> None:
-    if not is_design(design):
-        raise InputError(
-            f"design is {design!r}; pass one such as bq.designs.RepeatedMLE(location=10, scale=1), "
-            "or an object with init, propose, update and estimate."
-        )
 
 
 class Design(eqx.Module):
@@ -95,23 +62,21 @@ class Design(eqx.Module):
 
     def __post_init__(self) -> None:
         self.link = as_link(self.link)
-        self.prior = checked_prior(self.prior, self.log)
-        if self.location is None or self.scale is None:
-            location, scale = implied_guess(self.prior, self.link, self.log)
-            self.location = location if self.location is None else self.location
-            self.scale = scale if self.scale is None else self.scale
-        for name in ("location", "scale"):
-            if getattr(self, name) is None:
-                raise InputError(f"{type(self).__name__} needs your guess of the curve's {name}.")
-        self.location = checked_location(self.location, self.log)
-        self.scale = checked_scale(self.scale)
-        self._adopt_prior()
+        prior = as_form(self.prior, self.log)
+        guess = prior.guessed_curve(
+            self.link, self.location, self.scale, self.log, type(self).__name__
+        )
+        self.prior, self.location, self.scale = prior.stated, guess.location, guess.scale
+        self._adopt_prior(prior)
 
-    def _adopt_prior(self) -> None:
-        self.fake = self.prior
-        if self.prior is not None and not isinstance(self.prior, FakeData):
-            density = as_density(self.prior, self.guess, DESIGN_DEFAULT)
+    def _adopt_prior(self, prior: PriorForm) -> None:
+        self.fake = prior.fake
+        if prior.stated is not None and prior.fake is None:
+            density = prior.density_in(self.guess, DESIGN_DEFAULT)
             self.fake = matching_fake_data(density, self.guess, checks.probability("p", self.p))
+
+    def prior_density(self) -> Density:
+        return as_form(self.prior, self.log).density_in(self.guess, DESIGN_DEFAULT)
 
     def __check_init__(self) -> None:
         self.apparatus.check()

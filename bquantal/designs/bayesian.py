@@ -14,8 +14,10 @@ from bquantal.core.overlap import Overlap
 from bquantal.core.rows import Rows
 from bquantal.designs.base import FARTHEST, Design
 from bquantal.inference.bayes.grid import Grid, layered, robust_moments, settled
-from bquantal.models.asymptotes import BoundedLink, checked_asymptotes
-from bquantal.models.priors.forms import DESIGN_DEFAULT, as_density
+from bquantal.models.asymptotes import Asymptotes, BoundedLink
+from bquantal.models.priors.density import Density
+from bquantal.models.priors.forms import PriorForm
+from bquantal.models.priors.student import DESIGN_DEFAULT
 
 _WHOLE_CURVE = (0.5, 0.05, 0.25, 0.75, 0.95)
 _CANDIDATES, _BATCH_CANDIDATES = 7, 25
@@ -73,14 +75,17 @@ class Bayesian(Design):
 
     default_estimator: ClassVar[str] = "posterior"
 
-    def _adopt_prior(self) -> None:
+    def _adopt_prior(self, prior: PriorForm) -> None:
         checks.one_of("rule", self.rule, ["information", "median"])
-        self.floor, self.ceiling = checked_asymptotes(self.floor, self.ceiling)
-        self.density = as_density(self.prior, self.guess, DESIGN_DEFAULT)
+        self.floor, self.ceiling = Asymptotes.checked(self.floor, self.ceiling)
+        self.density = prior.density_in(self.guess, DESIGN_DEFAULT)
+
+    def prior_density(self) -> Density:
+        return self.density
 
     @property
     def _model(self) -> BoundedLink:
-        return layered(self.link, self.floor, self.ceiling)
+        return layered(self.link, Asymptotes(self.floor, self.ceiling))
 
     @property
     def z_p(self) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from bquantal.core import checks
+from bquantal.core.axis import Axis
 from bquantal.core.newton import climb, climb_line, slopes
 from bquantal.core.overlap import Overlap
 from bquantal.core.rows import Rows
@@ -24,7 +25,7 @@ _EQUAL_GAIN = 1e-7
 _TRIAL_SHARES = (0.12, 0.88)
 
 
-class Working(NamedTuple):
+class WorkingCurve(NamedTuple):
     """The curve that a design works with, in standard units."""
 
     location: Array
@@ -54,11 +55,13 @@ class History(NamedTuple):
     def middle(self) -> Array:
         return 0.5 * (self.overlap.lowest_response + self.overlap.highest_miss)
 
-    def clip(self, curve: Working) -> Working:
+    def clip(self, curve: WorkingCurve) -> WorkingCurve:
         """The location within the tested levels, and the scale no wider than they are."""
         lowest, highest = self.overlap.tested
         widest = jnp.where(highest > lowest, highest - lowest, jnp.inf)
-        return Working(jnp.clip(curve.location, lowest, highest), jnp.minimum(curve.scale, widest))
+        return WorkingCurve(
+            jnp.clip(curve.location, lowest, highest), jnp.minimum(curve.scale, widest)
+        )
 
 
 class DOptimalDesign(Classical):
@@ -84,12 +87,14 @@ class DOptimalDesign(Classical):
     def target(self, state: Any, key: Array) -> Array:
         return state.target
 
-    def refit(self, history: History, last: Working, wanted: Array) -> tuple[Working, Array]:
+    def refit(
+        self, history: History, last: WorkingCurve, wanted: Array
+    ) -> tuple[WorkingCurve, Array]:
         """The MLE, climbing from the last curve, and whether it exists and rises.
 
         Where it does not, the curve is infinitely flat, and lies below every level.
         """
-        line = Line(self.link, history.rows, last.location, last.scale)
+        line = Line(self.link, history.rows, Axis(*last))
         iterations = jnp.where(wanted & history.overlap.exists, _FIT_ITERATIONS, 0)
         search = climb(line.expand, jnp.array([0.0, 1.0]), TOLERANCE, iterations)
         intercept, slope = search.x
@@ -97,13 +102,13 @@ class DOptimalDesign(Classical):
         rises = search.converged & (slope * (highest - lowest) > TIE * last.scale)
         scale = last.scale / slope
         location = jnp.where(rises, last.location - intercept * scale, -jnp.inf)
-        return Working(location, jnp.where(rises, scale, jnp.inf)), rises
+        return WorkingCurve(location, jnp.where(rises, scale, jnp.inf)), rises
 
-    def information(self, history: History, curve: Working) -> Array:
+    def information(self, history: History, curve: WorkingCurve) -> Array:
         """About the intercept and the slope, with levels in the curve's own standard units."""
-        return Line(self.link, history.rows, *curve).information(jnp.array([0.0, 1.0]))
+        return Line(self.link, history.rows, Axis(*curve)).information(jnp.array([0.0, 1.0]))
 
-    def d_optimal(self, history: History, curve: Working, information: Array) -> Array:
+    def d_optimal(self, history: History, curve: WorkingCurve, information: Array) -> Array:
         """The level that adds most to the determinant of the information."""
         (total, first), (_, second) = information
 

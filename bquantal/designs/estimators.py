@@ -6,19 +6,21 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from bquantal.analysis.result import METHODS
 from bquantal.core import checks
-from bquantal.core.axis import from_axis, to_axis
+from bquantal.core.axis import from_axis, limit_from_axis, to_axis
 from bquantal.core.errors import InputError
 from bquantal.core.links import Link, as_link
 from bquantal.core.rows import Rows
+from bquantal.designs.protocol import Driven
 from bquantal.inference.bayes.grid import Grid, settled
 from bquantal.inference.likelihood.line import Line, fit_line
+from bquantal.inference.likelihood.parametric import METHODS
 from bquantal.inference.likelihood.tangents import profile_limits
 from bquantal.inference.model_free import centred_isotonic, dixon_mood
 from bquantal.inference.scatter import Dispersion
 from bquantal.models.curve import Curve
-from bquantal.models.priors.forms import DATA_DEFAULT, DESIGN_DEFAULT, as_density, level_frame
+from bquantal.models.priors.density import level_frame
+from bquantal.models.priors.student import DATA_DEFAULT
 
 ESTIMATORS = {
     "design": "the design's own estimate",
@@ -39,24 +41,6 @@ class Estimate(NamedTuple):
     chance_below: Array | None = None
 
 
-def targets(design: Any) -> list[float]:
-    """Every p that a design aims at."""
-    return checks.probabilities("p", getattr(design, "p", 0.5)).tolist()
-
-
-def has_asymptotes(design: Any) -> bool:
-    return any(getattr(design, end, None) is not None for end in ("floor", "ceiling"))
-
-
-def design_density(design: Any) -> Any:
-    """The design's prior, in the units of its guess. None for a design without a guess."""
-    if not hasattr(design, "guess"):
-        return None
-    return getattr(design, "density", None) or as_density(
-        design.prior, design.guess, DESIGN_DEFAULT
-    )
-
-
 class Estimator(eqx.Module):
     """How to estimate L_p from one design's runs, and what to report beside it."""
 
@@ -72,14 +56,14 @@ class Estimator(eqx.Module):
     @classmethod
     def of(
         cls,
-        design: Any,
+        design: Driven,
         name: str | None,
         confidence: float | None,
         requirement: float | None = None,
         p: float | None = None,
     ) -> "Estimator":
-        name = getattr(design, "default_estimator", "design") if name is None else name
-        name, own_p = checks.one_of("estimator", name, ESTIMATORS), targets(design)[0]
+        name = design.default_estimator if name is None else name
+        name, own_p = checks.one_of("estimator", name, ESTIMATORS), design.targets[0]
         p = own_p if p is None else checks.probability("p", p)
         checks.require(
             name != "design" or p == own_p,
@@ -88,31 +72,32 @@ class Estimator(eqx.Module):
             f"the design's own estimate is for p = {own_p:g}",
         )
         checks.require(
-            not has_asymptotes(design)
+            design.asymptotes.are_plain
             or name == "posterior"
             or (name == "design" and confidence is None),
             "estimator",
             name,
             'it would ignore the floor or ceiling. Use "posterior", or bq.fit on the data',
         )
-        if name == "dixon-mood" and not hasattr(design, "scale"):
+        if name == "dixon-mood" and design.scale is None:
             raise InputError("Dixon and Mood's formulas need the design's step, as its `scale`.")
         if confidence is not None:
             confidence = checks.probability("confidence", confidence)
         if requirement is not None:
             requirement = checks.number("requirement", requirement)
+        needs_prior = name == "posterior" or requirement is not None
         return cls(
             name,
             p,
-            as_link(getattr(design, "link", "logit")),
-            bool(getattr(design, "log", False)),
+            as_link(design.link).traced(),
+            bool(design.log),
             confidence,
-            None if confidence is None else Dispersion().cutoff(confidence),
+            None if confidence is None else Dispersion().widening(confidence)[0],
             requirement,
-            design_density(design) if name == "posterior" or requirement is not None else None,
+            design.prior_density() if needs_prior and design.prior_density else None,
         )
 
-    def __call__(self, design: Any, state: Any, runs: Rows) -> Estimate:
+    def __call__(self, design: Driven, state: Any, runs: Rows) -> Estimate:
         """Intervals come from the real runs, with the scale free."""
         if self.name != "posterior" and self.requirement is None:
             return self._by_likelihood(design, state, runs)
@@ -130,8 +115,8 @@ class Estimator(eqx.Module):
         below = jnp.clip(grid.chance_below(z_p, frame.standardize(self.requirement)), 0, 1)
         return found._replace(chance_below=jnp.where(frame.scale > 0, below, 1 - below))
 
-    def _posterior(self, design: Any, state: Any, runs: Rows) -> tuple[Curve, Grid]:
-        if hasattr(design, "posterior"):
+    def _posterior(self, design: Driven, state: Any, runs: Rows) -> tuple[Curve, Grid]:
+        if design.posterior:
             return design.guess, design.posterior(state)
         if self.density is None:
             frame, density = Curve(self.link, *level_frame(runs, self.log), self.log), DATA_DEFAULT
@@ -139,26 +124,24 @@ class Estimator(eqx.Module):
             frame, density = design.guess, self.density
         return frame, settled(density, self.link, runs.at_levels(frame.standardize(runs.level)))
 
-    def _without_fit(self, design: Any, state: Any, rows: Rows) -> Array:
+    def _without_fit(self, design: Driven, state: Any, rows: Rows) -> Array:
         if self.name == "design":
             return jnp.asarray(design.estimate(state), float)
         if self.name == "dixon-mood":
             return from_axis(dixon_mood(rows, design.scale, self.p), self.log)
-        direction = jnp.sign(
-            design.scale if hasattr(design, "scale") else level_frame(rows, False)[1]
-        )
+        direction = jnp.sign(level_frame(rows, False)[1] if design.scale is None else design.scale)
         return from_axis(centred_isotonic(rows, direction, self.p), self.log)
 
-    def _by_likelihood(self, design: Any, state: Any, runs: Rows) -> Estimate:
+    def _by_likelihood(self, design: Driven, state: Any, runs: Rows) -> Estimate:
         rows, firth = runs.at_levels(to_axis(runs.level, self.log)), self.name == "firth"
         level = None if self.name in METHODS else self._without_fit(design, state, rows)
         if level is not None and self.cutoff is None:
             return Estimate(level)
         fit, z_p = fit_line(self.link, rows, firth), self.link.quantile(self.p)
         if level is None:
-            level = jnp.where(fit.found, from_axis(fit.position(z_p), self.log), jnp.nan)
+            level = jnp.where(fit.exists, from_axis(fit.x_at(z_p), self.log), jnp.nan)
         if self.cutoff is None:
             return Estimate(level)
-        line = Line(self.link, rows, fit.centre, fit.spread, firth)
+        line = Line(self.link, rows, fit.axis, firth)
         limits = profile_limits(line, fit, z_p, self.cutoff).holding(to_axis(level, self.log))
-        return Estimate(level, *(from_axis(limit, self.log) for limit in limits))
+        return Estimate(level, *(limit_from_axis(limit, self.log) for limit in limits))

@@ -16,21 +16,21 @@ _DEFAULT_SPREAD = 2.5
 _NORMAL = LINKS["probit"]
 
 
-class Approach(NamedTuple):
+class NormalBelief(NamedTuple):
     """A normal belief about L_p, on a probit curve whose scale is 1 / `beta`."""
 
     mean: Array
     variance: Array
     beta: Array
 
-    def after(self, level: Array, response: Array, p: Any) -> "Approach":
+    def after(self, level: Array, response: Array, p: Any) -> "NormalBelief":
         """The best linear update, for a run at the level that stood for the mean."""
         widening = jnp.sqrt(1 + self.beta**2 * self.variance)
         z = _NORMAL.quantile(p) / widening
         lower, upper = _NORMAL.hazards(z)
         pull = self.beta * self.variance / widening
         mean = level - pull * jnp.where(response > 0, lower, -upper)
-        return Approach(mean, self.variance - pull**2 * lower * upper, self.beta)
+        return NormalBelief(mean, self.variance - pull**2 * lower * upper, self.beta)
 
 
 def probit_slope(link: Link, p: Any) -> Array:
@@ -56,20 +56,20 @@ class Joseph(Classical):
         if self.spread is not None:
             self.spread = checks.positive("spread", self.spread)
 
-    def start(self, capacity: int) -> Approach:
+    def start(self, capacity: int) -> NormalBelief:
         spread = _DEFAULT_SPREAD if self.spread is None else self.spread / self.scale
         location, precision = jnp.zeros(()), 1 / jnp.square(spread)
         if self.fake is not None:
             fake = self.fake_rows(0)
             location = fixed_scale.begin(self.link, fake, True).location
             precision += Line(self.link, fake).information(jnp.array([-location, 1]))[0, 0]
-        return Approach(location + self.z_p, 1 / precision, probit_slope(self.link, self.p))
+        return NormalBelief(location + self.z_p, 1 / precision, probit_slope(self.link, self.p))
 
-    def learn(self, state: Approach, u: Array, response: Array) -> Approach:
+    def learn(self, state: NormalBelief, u: Array, response: Array) -> NormalBelief:
         return state.after(self.step_origin(state.mean, u), response, self.p)
 
-    def restart(self, state: Approach, level: Array) -> Approach:
+    def restart(self, state: NormalBelief, level: Array) -> NormalBelief:
         return state._replace(mean=self.guess.standardize(level))
 
-    def aim(self, state: Approach) -> Array:
+    def aim(self, state: NormalBelief) -> Array:
         return state.mean

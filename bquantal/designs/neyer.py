@@ -8,7 +8,7 @@ from jax import Array
 
 from bquantal.designs.base import FARTHEST
 from bquantal.designs.classical import TIE
-from bquantal.designs.d_optimal import DOptimalDesign, History, Working
+from bquantal.designs.d_optimal import DOptimalDesign, History, WorkingCurve
 
 _SHRINK = 0.8
 
@@ -16,7 +16,7 @@ _SHRINK = 0.8
 class _State(NamedTuple):
     target: Array
     history: History
-    curve: Working
+    curve: WorkingCurve
     guessed_scale: Array
 
 
@@ -29,7 +29,7 @@ class Neyer(DOptimalDesign):
 
     def start(self, capacity: int) -> _State:
         zero, one = jnp.zeros(()), jnp.ones(())
-        return _State(zero, History.empty(capacity), Working(zero, one), one)
+        return _State(zero, History.empty(capacity), WorkingCurve(zero, one), one)
 
     def learn(self, state: _State, u: Array, response: Array) -> _State:
         history = state.history.append(u, response)
@@ -42,7 +42,7 @@ class Neyer(DOptimalDesign):
 
         outward = self._outward(history, response, scale)
         fitted, _ = self.refit(history, state.curve, overlaps)
-        guessed = Working(jnp.where(both, history.middle, u), scale)
+        guessed = WorkingCurve(jnp.where(both, history.middle, u), scale)
         curve = history.clip(
             jax.tree.map(lambda *pair: jnp.where(overlaps, *pair), fitted, guessed)
         )

@@ -6,6 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
+from bquantal.core.axis import Axis
 from bquantal.core.newton import climb
 from bquantal.core.overlap import Overlap
 from bquantal.designs import fixed_scale
@@ -74,7 +75,7 @@ class AdaptiveMLE(RepeatedMLE):
         fixed = super().learn(state.fixed, u, response)
         rows, trials = fixed.fit.rows, fixed.fit.trials
         # Centring on the fixed-scale estimate keeps the fit well conditioned after a bad guess.
-        line = Line(self.link, rows, centre=fixed.fit.location)
+        line = Line(self.link, rows, Axis(fixed.fit.location))
         moved = fixed.fit.location - state.fixed.fit.location
         warm = state.theta + jnp.stack([state.theta[1] * moved, 0.0])
         start = jnp.where(state.fitted, warm, jnp.array([0.0, 1.0]))
@@ -84,7 +85,7 @@ class AdaptiveMLE(RepeatedMLE):
         fitted = search.converged & (slope > 1e-6)
 
         origin, push = self.step_origin(state.target, u), (self.p - response) / trials
-        wanted = (line.centre + (self.z_p - intercept) / slope - origin) / push
+        wanted = (line.axis.origin + (self.z_p - intercept) / slope - origin) / push
         best = 1 / self.link.density(self.z_p)
         truncated = origin + push * jnp.clip(wanted, self.bounds[0] * best, self.bounds[1] * best)
         return _AdaptiveState(jnp.where(fitted, truncated, fixed.target), search.x, fitted, fixed)

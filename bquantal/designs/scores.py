@@ -75,7 +75,7 @@ def matched_scale(link: LinkLike, slope: float, p: float = 0.5) -> float:
     Equal scales mean unequal slopes across links, so compare rules at matched slopes.
     """
     checks.require(checks.number("slope", slope) != 0, "slope", slope, "it cannot be zero")
-    return float(_density_at(as_link(link), checks.probability("p", p))) / slope
+    return float(_density_at(as_link(link).traced(), checks.probability("p", p))) / slope
 
 
 @compiled

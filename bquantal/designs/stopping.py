@@ -11,6 +11,7 @@ from bquantal.core.errors import InputError
 from bquantal.core.overlap import Overlap
 from bquantal.core.rows import Rows
 from bquantal.designs.estimators import Estimator
+from bquantal.designs.protocol import Driven
 
 
 class Stop(eqx.Module):
@@ -48,7 +49,7 @@ class Stop(eqx.Module):
         self.confidence = checks.probability("confidence", confidence)
         self.min_runs = float(checks.whole("min_runs", min_runs, 0, 10**9))
 
-    def watching(self, design: Any, estimator: str | None, p: float | None = None) -> "Watch":
+    def watching(self, design: Driven, estimator: str | None, p: float | None = None) -> "Watch":
         confidence = None if self.half_width is None else self.confidence
         return Watch(self, Estimator.of(design, estimator, confidence, self.requirement, p))
 
@@ -59,7 +60,7 @@ class Watch(eqx.Module):
     rule: Stop
     estimator: Estimator
 
-    def __call__(self, design: Any, state: Any, runs: Rows) -> Array:
+    def __call__(self, design: Driven, state: Any, runs: Rows) -> Array:
         rule, found = self.rule, self.estimator(design, state, runs)
         enough = jnp.zeros((), bool)
         if found.lower is not None and found.upper is not None and rule.half_width is not None:

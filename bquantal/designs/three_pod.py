@@ -12,8 +12,8 @@ from bquantal.core import checks
 from bquantal.core.compiling import is_traced
 from bquantal.designs.base import FARTHEST
 from bquantal.designs.classical import TIE
-from bquantal.designs.d_optimal import DOptimalDesign, History, Working
-from bquantal.designs.joseph import Approach, probit_slope
+from bquantal.designs.d_optimal import DOptimalDesign, History, WorkingCurve
+from bquantal.designs.joseph import NormalBelief, probit_slope
 
 T = TypeVar("T")
 
@@ -48,9 +48,9 @@ class _Step(NamedTuple):
 class _State(NamedTuple):
     step: _Step
     history: History
-    curve: Working
+    curve: WorkingCurve
     guessed_scale: Array
-    approach: Approach
+    belief: NormalBelief
 
     @property
     def target(self) -> Array:
@@ -84,7 +84,7 @@ class ThreePod(DOptimalDesign):
         zero, one = jnp.zeros(()), jnp.ones(())
         step = _Step(jnp.int32(_Stage.FIRST), zero - 0.5 * self.half_range, zero)
         history = History.empty(capacity)
-        return _State(step, history, Working(zero, one), one, Approach(zero, one, one))
+        return _State(step, history, WorkingCurve(zero, one), one, NormalBelief(zero, one, one))
 
     def learn(self, state: _State, u: Array, response: Array) -> _State:
         history, stage = state.history.append(u, response), state.step.stage
@@ -92,34 +92,32 @@ class ThreePod(DOptimalDesign):
 
         fits = (stage == _Stage.END_PHASE_1) | (stage == _Stage.PHASE_2)
         fitted, rises = self.refit(history, state.curve, fits)
-        guessed = Working(jnp.where(history.overlap.both_outcomes, history.middle, u), scale)
+        guessed = WorkingCurve(jnp.where(history.overlap.both_outcomes, history.middle, u), scale)
         curve = history.clip(_first_that_holds((fits, fitted), otherwise=guessed))
         closes_in = fits & rises & (history.rows.count >= self.phase3_start)
         information = self.information(
             history, _first_that_holds((closes_in, fitted), otherwise=curve)
         )
-        approach = _first_that_holds(
-            (closes_in, self._first_approach(curve, fitted, information)),
-            otherwise=state.approach.after(
-                self.step_origin(state.approach.mean, u), response, self.p
-            ),
+        belief = _first_that_holds(
+            (closes_in, self._first_belief(curve, fitted, information)),
+            otherwise=state.belief.after(self.step_origin(state.belief.mean, u), response, self.p),
         )
         stage, target, queued = _first_that_holds(
-            (closes_in | (stage == _Stage.PHASE_3), _Step(_Stage.PHASE_3.value, approach.mean)),
+            (closes_in | (stage == _Stage.PHASE_3), _Step(_Stage.PHASE_3.value, belief.mean)),
             (fits, _Step(_Stage.PHASE_2.value, self.d_optimal(history, curve, information))),
             otherwise=searching,
         )
         step = _Step(stage.astype(jnp.int32), jnp.clip(target, -FARTHEST, FARTHEST), queued)
-        return _State(step, history, curve, scale, approach)
+        return _State(step, history, curve, scale, belief)
 
     def restart(self, state: _State, level: Array) -> _State:
         u, step = self.guess.standardize(level), state.step
         step = step._replace(target=jnp.where(step.stage == _Stage.PHASE_3, u, step.target))
-        return state._replace(step=step, approach=state.approach._replace(mean=u))
+        return state._replace(step=step, belief=state.belief._replace(mean=u))
 
     def aim(self, state: _State) -> Array:
         fitted = state.curve.location + self.z_p * state.curve.scale
-        return jnp.where(state.step.stage == _Stage.PHASE_3, state.approach.mean, fitted)
+        return jnp.where(state.step.stage == _Stage.PHASE_3, state.belief.mean, fitted)
 
     def _phase_1(
         self, state: _State, history: History, u: Array, response: Array
@@ -158,12 +156,14 @@ class ThreePod(DOptimalDesign):
         )
         return step, scale
 
-    def _first_approach(self, clipped: Working, fitted: Working, information: Array) -> Approach:
+    def _first_belief(
+        self, clipped: WorkingCurve, fitted: WorkingCurve, information: Array
+    ) -> NormalBelief:
         (total, first), (_, second) = information
         # The paper leaves out the covariance of location and scale.
         variance = (second + self.z_p**2 * total) / (total * second - first * first)
         variance = jnp.fmax(jnp.fmin(variance, _VARIANCE_BOUNDS[1]), _VARIANCE_BOUNDS[0])
-        return Approach(
+        return NormalBelief(
             clipped.location + self.z_p * clipped.scale,
             fitted.scale**2 * variance,
             0.5 * probit_slope(self.link, self.p) / clipped.scale,

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import expit
 
 from bquantal.core.checks import Floats
-from bquantal.core.knots import Knots
 
 # A trial that alone decides the fit at its level would send the leave-one-out step to infinity.
 _MAX_LEVERAGE = 0.95
@@ -37,44 +36,44 @@ class Pointwise(NamedTuple):
         reach = self.variance / (1 - np.minimum(self.leverage, _MAX_LEVERAGE))
         return np.asarray(expit(self.log_odds - reach * np.array([1 - p, -p])))
 
-    def mixed(self, weights: Floats) -> "Mixture":
+    def mixed(self, weights: Floats) -> "Band":
         """One mixture of the rival fits for each row of weights."""
         p = np.atleast_2d(self.probability)
         noise = np.atleast_2d(self.variance * _information(self.log_odds) ** 2)
         means = weights @ p
-        return Mixture(means, weights @ noise, np.maximum(weights @ p**2 - means**2, 0))
+        return Band(means, weights @ noise, np.maximum(weights @ p**2 - means**2, 0))
 
-    def alone(self) -> "Mixture":
+    def alone(self) -> "Band":
         return self.mixed(np.ones((1, 1)))
 
 
-class Mixture(NamedTuple):
+class Band(NamedTuple):
     """Weighted means of fitted probabilities, and the two parts of their variance.
 
     The first row is the estimate. Any other is a less biased version, which the limits must cover
-    too. `noise` is the mean of the fits' variances, and `discord` the spread between the fits.
+    too. `noise` is the mean of the fits' variances, and `disagreement` the spread between the fits.
     """
 
     means: Floats
     noise: Floats
-    discord: Floats
+    disagreement: Floats
 
     @property
     def probability(self) -> Floats:
         return np.asarray(self.means[0])
 
-    def joined(self, weight: Floats, other: "Mixture") -> "Mixture":
+    def mixed_with(self, weight: Floats, other: "Band") -> "Band":
         """This one with the given weight for each row, and the other with the rest."""
-        means, noise, discord = (
+        means, noise, disagreement = (
             weight * ours + (1 - weight) * theirs for ours, theirs in zip(self, other, strict=True)
         )
         gap = self.means - other.means
-        return Mixture(means, noise, discord + weight * (1 - weight) * gap**2)
+        return Band(means, noise, disagreement + weight * (1 - weight) * gap**2)
 
     def limits(self, cutoff: float, dispersion: float) -> Floats:
         """Wilson's score limits, for the number of trials that would give this variance."""
         p = np.clip(self.means, 0, 1)
-        variance = self.noise + self.discord / dispersion
+        variance = self.noise + self.disagreement / dispersion
         pull = np.minimum(cutoff * variance / np.maximum(p * (1 - p), 1e-100), 1e100)
         half_width = np.sqrt(cutoff * variance + pull**2 / 4)
         lower, upper = (p + pull / 2 + np.array([-half_width, half_width])) / (1 + pull)
@@ -85,9 +84,9 @@ def _information(log_odds: Floats) -> Floats:
     return np.asarray(expit(log_odds) * expit(-log_odds))
 
 
-def information(knots: Knots, log_odds: Floats, gradient: Floats) -> Floats:
+def information(trials: Floats, log_odds: Floats, gradient: Floats) -> Floats:
     """The expected information, given the gradient of the log odds as one row a parameter."""
-    return (gradient * (knots.trials * _information(log_odds))) @ gradient.T
+    return (gradient * (trials * _information(log_odds))) @ gradient.T
 
 
 def linearized(log_odds: Floats, gradient: Floats, covariance: Floats) -> Pointwise:

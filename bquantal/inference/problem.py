@@ -1,73 +1,204 @@
-"""The rows that a curve is fitted to, with controls and groups sorted out."""
+"""The one preparation of the data: controls, asymptotes, direction and units, for every method."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from bquantal.core import checks
-from bquantal.core.axis import check_log_levels, to_axis
+from bquantal.core.axis import LOG_ZERO, Axis, check_log_levels, to_axis
+from bquantal.core.checks import Floats
 from bquantal.core.data import Data
 from bquantal.core.errors import InputError
-from bquantal.models.asymptotes import ESTIMATE, checked_asymptotes
+from bquantal.core.knots import Knots
+from bquantal.core.links import Link, LinkLike, as_link
+from bquantal.core.notes import Note
+from bquantal.core.rows import Rows
+from bquantal.inference.scatter import Dispersion
+from bquantal.models.asymptotes import ESTIMATE, Asymptotes
+from bquantal.models.function import FunctionFamily, ModelLike, as_model
+from bquantal.models.link import LinkFamily
+from bquantal.models.model import CurveModel
+
+# How far beyond the tested levels a user's curve is followed, in tested ranges.
+OUTWARD = np.geomspace(1e-3, 1e3, 200)
 
 
-class Assay(NamedTuple):
-    """One group's usable rows.
+class Options(NamedTuple):
+    """What a user said about the curve. `function` is their own family, in place of the link."""
 
-    `controls` counts the trials at level 0 that were set aside. `falls` is the direction, where it
-    was stated or there are controls to show it.
-    """
-
-    data: Data
-    floor: Any
-    ceiling: Any
-    controls: int
-    kept: np.ndarray
+    link: Link
+    function: FunctionFamily | None = None
+    log: bool = False
+    floor: Any = None
+    ceiling: Any = None
+    dispersion: Dispersion | None = None
     falls: bool | None = None
 
     @classmethod
-    def of(
+    def checked(
         cls,
-        data: Data,
-        log: bool,
+        link: LinkLike = "logit",
+        model: ModelLike | None = None,
+        log: bool = False,
         floor: Any = None,
         ceiling: Any = None,
-        falls: bool | None = None,
-    ) -> "Assay":
-        """With `log`, controls that differ from the curve's own limit free that asymptote."""
-        kept, controls = data.trials > 0, 0
-        low, high = checked_asymptotes(floor, ceiling)
-        if log:
-            check_log_levels(data.level)
-        if log and (is_control := kept & (data.level == 0)).any():
-            if falls is None:
-                falls = _falls(data, kept & ~is_control)
-            name, stated = ("ceiling", ceiling) if falls else ("floor", floor)
-            typical = ~is_control | (data.responses == (data.trials if falls else 0))
-            if stated is None and not typical.all():
-                low, high = (low, ESTIMATE) if falls else (ESTIMATE, high)
-            if (high if falls else low) is None:
-                rule = f"a control cannot do that with {name}={stated}"
-                checks.require_rows(typical, "responses", data.responses, rule)
-                kept, controls = kept & ~is_control, int(data.trials[is_control].sum())
-        return cls(data if kept.all() else subset(data, kept), low, high, controls, kept, falls)
+        dispersion: float | None = None,
+        direction: str | None = None,
+    ) -> "Options":
+        """A user's functions are traced here, once for each public call."""
+        Asymptotes.checked(floor, ceiling)
+        function = falls = None
+        if direction is not None:
+            falls = checks.one_of("direction", direction, ["rising", "falling"]) == "falling"
+        if model is not None:
+            rule = "a model takes the link's place, so give only one"
+            checks.require(link == "logit", "link", link, rule)
+            checks.require(falls is None, "direction", direction, "a model has its own direction")
+            function = as_model(model).family(bool(log))
+            for name, value in {"floor": floor, "ceiling": ceiling}.items():
+                is_free = value is None or name not in function.names
+                checks.require(is_free, name, value, "the model has a parameter of that name")
+        fixed = Dispersion.stated(dispersion)
+        return cls(as_link(link).traced(), function, bool(log), floor, ceiling, fixed, falls)
 
     @property
-    def is_plain(self) -> bool:
-        return self.floor is None and self.ceiling is None
+    def name(self) -> str:
+        return self.link.name if self.function is None else self.function.host.model.name
 
 
-def _falls(data: Data, dosed: np.ndarray) -> bool:
-    """The trend of all rows, with the controls put just below the lowest dose."""
-    if not dosed.any():
-        return False
-    position = to_axis(data.level, True)
-    position = np.maximum(position, position[dosed].min() - 1)
-    return bool(
-        position @ (data.responses - data.trials * data.responses.sum() / data.trials.sum()) < 0
-    )
+@dataclass(frozen=True)
+class Problem:
+    """Rows that are ready to be fitted.
+
+    Attributes:
+        data: The rows that are used; `kept` marks them among those that were given.
+        falls: The direction, where it was stated or there are controls to show it.
+        set_aside: The number of controls that agree with the curve's own limit, and are not used.
+    """
+
+    data: Data
+    kept: np.ndarray
+    options: Options
+    asymptotes: Asymptotes
+    falls: bool | None = None
+    set_aside: int = 0
+
+    @cached_property
+    def dosed(self) -> Data:
+        """The rows that are not controls."""
+        return self.data.subset(self.data.level > 0) if self.controls[1] else self.data
+
+    @cached_property
+    def controls(self) -> Floats:
+        """The responses and the trials of the controls that are used."""
+        if not self.options.log or self.data.level.all():
+            return np.zeros(2)
+        return np.array([self.data.responses, self.data.trials]) @ (self.data.level == 0)
+
+    @cached_property
+    def tested(self) -> tuple[float, float]:
+        """The lowest and highest level, controls aside. They must differ."""
+        level = self.dosed.level
+        if not len(level):
+            where = " above level 0" if self.options.log else ""
+            raise InputError(f"The data have no trials to fit{where}.", "no-trials")
+        lowest, highest = level.min(), level.max()
+        if lowest == highest:
+            raise InputError(
+                f"Every row, from row 1 to row {len(level)}, has the single level "
+                f"{level[0]:.12g}. A curve needs at least two distinct levels.",
+                "single-level",
+            )
+        return lowest, highest
+
+    @cached_property
+    def axis(self) -> Axis:
+        """It puts the tested levels at positions from 0 to 1."""
+        return Axis.spanning(*self.tested, self.options.log)
+
+    @cached_property
+    def knots(self) -> Knots:
+        return Knots.pool(self.dosed, self.axis)
+
+    def rows(self) -> Rows:
+        data = self.data
+        return Rows.pack(to_axis(data.level, self.options.log), data.responses, data.trials)
+
+    def rows_of(self, knots: Knots, smallest: int) -> Rows:
+        """Pooled or binned counts, and the controls."""
+        columns = np.array([knots.axis.x_at(knots.level), knots.responses, knots.trials])
+        if self.controls[1]:
+            columns = np.column_stack([columns, [LOG_ZERO, *self.controls]])
+        return Rows.pack(columns[0], columns[1], columns[2], smallest)
+
+    def model(self, axis: Axis | None = None) -> CurveModel:
+        """A link's coefficients are for this axis: by default, the tested levels from -1 to 1."""
+        link, function, log = self.options[:3]
+        if function is None:
+            axis = axis or Axis(self.axis.x_at(0.5), self.axis.unit / 2, log)
+            # Between two asymptotes, controls may lie at either.
+            is_open = self.falls is None or (self.controls[1] and None not in self.asymptotes)
+            direction = 0.0 if is_open else -1.0 if self.falls else 1.0
+            return CurveModel(LinkFamily(link, axis, direction), self.asymptotes)
+        if log and self.falls is not None:
+            tested = to_axis(self.data.level.max(initial=0), log)
+            function = replace(function, controls=(float(self.falls), float(tested)))
+        return CurveModel(function, self.asymptotes)
+
+    def lowest_level(self, below: Floats) -> float:
+        """Where the domain of a user's curve begins, given its values below the tested levels.
+
+        A curve that stops being a probability below level 0 is one of a dose, which starts at 0.
+        """
+        is_of_dose = not self.options.log and (self.data.level >= 0).all() and np.isnan(below).any()
+        return 0.0 if is_of_dose else -np.inf
+
+    @property
+    def notes(self) -> list[Note]:
+        if self.set_aside:
+            text = f"{self.set_aside} controls at level 0 agree with the curve and are left out"
+            return [Note("controls-left-out", text)]
+        if self.controls[1] and self.asymptotes.estimated:
+            name = "ceiling" if self.falls else "floor"
+            if name in self.asymptotes.estimated:
+                return [
+                    Note("controls", f"{self.controls[1]:g} controls at level 0 show the {name}")
+                ]
+        return []
+
+
+def prepare(data: Data, options: Options) -> Problem:
+    """With `log`, rows at level 0 are controls. If they differ from the curve's own limit there,
+    that asymptote is estimated."""
+    kept, set_aside, falls = data.trials > 0, 0, options.falls
+    asymptotes, function = Asymptotes.checked(options.floor, options.ceiling), options.function
+    if options.log:
+        check_log_levels(data.level)
+    has_controls = options.log and (is_control := kept & (data.level == 0)).any()
+    if has_controls and not (function and function.has_own_background()):
+        falls = _falls(data, is_control, asymptotes) if falls is None else falls
+        name = "ceiling" if falls else "floor"
+        stated = getattr(options, name)
+        typical = ~is_control | (data.responses == (data.trials if falls else 0))
+        if stated is None and not typical.all():
+            asymptotes = asymptotes._replace(**{name: ESTIMATE})
+        if getattr(asymptotes, name) is None:
+            rule = f"a control cannot do that with {name}={stated}"
+            checks.require_rows(typical, "responses", data.responses, rule)
+            kept, set_aside = kept & ~is_control, int(data.trials[is_control].sum())
+    used = data if kept.all() else data.subset(kept)
+    return Problem(used, kept, options, asymptotes, falls, set_aside)
+
+
+def _falls(data: Data, is_control: np.ndarray, asymptotes: Asymptotes) -> bool:
+    """A weak trend counts only if the controls leave it room: an inert compound does not fall."""
+    trend = data.trend()
+    if data.shows_direction(np.sign(trend)):
+        return trend < 0
+    share = asymptotes.relative(data.responses[is_control].sum() / data.trials[is_control].sum())
+    return bool(share >= 1 or (share > 0.5 and trend < 0))
 
 
 def require_data(data: Any) -> None:
@@ -81,45 +212,3 @@ def require_one_group(data: Any) -> None:
     require_data(data)
     count, rule = len(data.group_names), "groups are never pooled unasked, so give one at a time"
     checks.require(count <= 1, "The number of groups", count, rule)
-
-
-def with_shared_controls(data: Data, log: bool) -> Data:
-    """With `log`, a group of controls alone is no group: its totals become each other group's."""
-    if not log or len(data.group_names) < 2:
-        return data
-    names = np.array(data.group_names, object)
-    is_dosed = np.bincount(data.group_codes, data.level != 0, len(names)) > 0
-    if is_dosed.all() or not is_dosed.any():
-        return data
-    if np.count_nonzero(~is_dosed) > 1:
-        raise InputError(
-            f"Groups {names[~is_dosed][:10].tolist()} hold only controls. Give each control the "
-            "name of the group that it serves, or give all one name if they serve every group."
-        )
-    dosed, count = is_dosed[data.group_codes], len(names) - 1
-    level, responses, trials = (
-        np.append(column[dosed], np.full(count, column[~dosed].sum()))
-        for column in (data.level, data.responses, data.trials)
-    )
-    return Data(
-        level, responses, trials, np.append(names[data.group_codes[dosed]], names[is_dosed])
-    )
-
-
-def subset(data: Data, rows: Any) -> Data:
-    return jax.tree.map(lambda values: values[rows], data)
-
-
-def group_rows(data: Data) -> list[np.ndarray]:
-    """The row numbers of each group, in the order of `group_names`."""
-    codes = data.group_codes
-    return np.split(
-        np.argsort(codes, kind="stable"),
-        np.cumsum(np.bincount(codes, minlength=len(data.group_names)))[:-1],
-    )
-
-
-def groups(data: Data) -> Iterator[tuple[Any, np.ndarray, Data]]:
-    """Each group's name, row numbers and data."""
-    for name, rows in zip(data.group_names, group_rows(data), strict=True):
-        yield name, rows, Data(data.level[rows], data.responses[rows], data.trials[rows])

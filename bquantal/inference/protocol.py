@@ -1,194 +1,250 @@
-"""What all fits of a curve of any shape share: predictions, bands, and every L_p."""
+"""What every method of inference answers, and the answers that follow from a curve and its band."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
-import pandas as pd
-from jax import Array
+from scipy.special import log_expit, logit
 
-from bquantal.core import checks
-from bquantal.core import table as tables
-from bquantal.core.axis import checked_levels, to_axis
+from bquantal.core import checks, notes
+from bquantal.core.axis import limit_from_axis
 from bquantal.core.checks import Floats
-from bquantal.core.crossings import Crossing, crossings, first_zero
-from bquantal.core.data import Data
-from bquantal.core.knots import Knots
+from bquantal.core.crossings import Crossings, first_zero
+from bquantal.core.notes import Note
 from bquantal.inference import scatter
-from bquantal.inference.goodness import Goodness
-from bquantal.inference.pointwise import Mixture
+from bquantal.inference.pointwise import Band
+from bquantal.inference.problem import Problem
+from bquantal.models.asymptotes import Asymptotes
+from bquantal.models.tabulated import TabulatedCurve
 
-_GRID = 257
-# In tested ranges. Squares of positions stay finite within it.
-_FARTHEST = 1e100
-
-
-class TabulatedCurve(eqx.Module):
-    """A traceable curve, linear between its points and constant beyond them."""
-
-    axis: Any
-    probability: Any
-    log: bool = eqx.field(static=True)
-
-    def __call__(self, level: Any) -> Array:
-        return jnp.interp(to_axis(jnp.asarray(level), self.log), self.axis, self.probability)
+GRID_POINTS = 257
 
 
-class FlexibleFit(Goodness, tables.Summarised):
-    """A fitted curve that need not be monotone.
+class Target(NamedTuple):
+    """L_p, where p is a probability if `absolute`, else a share of the way from floor to ceiling."""
 
-    Attributes:
-        data: The rows that were fitted.
-        log: Whether the fit is in ln(level).
+    p: float
+    absolute: bool = False
+
+    @classmethod
+    def checked(cls, p: float, absolute: bool) -> "Target":
+        return cls(checks.probability("p", p), bool(absolute))
+
+
+class Crossing(NamedTuple):
+    """One L_p and its limits, as positions. Of two rays, the second ends at `other_ray`."""
+
+    estimate: float
+    lower: float
+    upper: float
+    rising: bool
+    other_ray: float = np.nan
+
+
+class Row(NamedTuple):
+    """One L_p and its two limits, as levels."""
+
+    limits: Any
+    rising: bool
+    notes: list[Note]
+
+
+class Inference(ABC):
+    """One estimate of one group's curve. Positions run from 0 to 1 across the tested levels.
+
+    A method must set `method` and `df`, and give `band`. It may override the rest.
     """
 
     method: str
-    _interval = "pointwise"
+    """Its name, such as "local linear logistic fit"."""
+    df: float
+    """The number of parameters, or the effective number."""
+    intervals: tuple[str, ...] = ("pointwise",)
+    """The kinds that it can give for L_p. The first is the default."""
+    attributes: tuple[str, ...] = ()
+    """The names that its `Fit` passes on to users."""
+    crosses_once = False
+    """Whether its curve is monotone from floor to ceiling, so that each p has one row."""
+    lowest_level = -np.inf
+    """Where its curve's domain begins."""
 
-    def __init__(self, data: Data, knots: Knots, dispersion: float | None) -> None:
-        self.data, self.knots, self.log = data, knots, knots.span.log
-        self._fixed_dispersion = scatter.Dispersion.stated(dispersion)
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.axis = problem, problem.axis
+        # A method that estimates the floor or the ceiling fills it in.
+        self.asymptotes: Asymptotes = problem.asymptotes
 
     @abstractmethod
-    def mixture(self, position: Floats) -> Mixture:
-        """The curve and its variance, at positions from 0 to 1 across the tested levels."""
+    def band(self, position: Floats) -> Band:
+        """The probability of a response at each position, with its variance."""
 
-    @abstractmethod
-    def _description(self) -> list[str]: ...
+    def probability(self, position: Floats) -> Floats:
+        return self.band(position).probability
 
-    def predict(self, levels: Any) -> Floats:
-        """The probability of a response at each level."""
-        return self._probability(self._positions(levels)).reshape(np.shape(levels))
+    def probability_limits(self, position: Floats, cutoff: float) -> Floats:
+        """The lower and the upper limits, as two rows. `cutoff` is that of a squared z score."""
+        return self.band(position).limits(cutoff, self.dispersion.factor)
 
-    def band(self, levels: Any = None, confidence: float = 0.95) -> pd.DataFrame:
-        """Pointwise limits for the curve: a table of level, estimate, lower and upper.
+    @property
+    def asymptote_covariance(self) -> Floats:
+        """Of the floor and the ceiling."""
+        return np.zeros((2, 2))
 
-        Without `levels`, it covers the tested range.
-        """
-        levels = self.knots.span.level(self.grid) if levels is None else levels
-        mixture = self.mixture(self._positions(levels))
-        lower, upper = mixture.limits(self._cutoff(confidence), self.dispersion)
-        columns = {"estimate": mixture.probability, "lower": lower, "upper": upper}
-        return pd.DataFrame({"level": np.ravel(levels).astype(float), **columns})
+    def crossings(self, target: Target, cutoff: float, interval: str) -> list[Crossing]:
+        """Each passage through p, and the stretch around it in which the band holds p."""
+        p, (grid, values) = self.height(target), self.scan
+        found = Crossings.on_grid(grid, values, p).refined(
+            lambda at: self.probability(at.ravel()).reshape(at.shape) - p
+        )
+        starts = np.where(
+            np.isnan(found.position), (found.before + found.after) / 2, found.position
+        )
+        return [
+            Crossing(position, *self.limits(start, target, cutoff, interval), rising)
+            for position, start, rising in zip(found.position, starts, found.rising, strict=True)
+        ]
 
-    def quantile(
-        self, p: Any = 0.5, confidence: float = 0.95, *, side: str = "both"
-    ) -> pd.DataFrame:
-        """One row for each time the curve crosses each p, and none for a p that it never reaches.
+    def limits(
+        self, position: float, target: Target, cutoff: float, interval: str
+    ) -> tuple[float, float]:
+        """Of the crossing at this position."""
+        p, weights = self.height(target), np.array([1 - target.p, target.p])
+        # A relative p is itself uncertain, as far as the asymptotes are.
+        variance = 0 if target.absolute else weights @ self.asymptote_covariance @ weights
 
-        The columns are p, estimate, lower, upper, direction ("rising" or "falling") and note.
-        An open side is infinite. `attrs["unreached"]` lists each p that has no row.
-        `side` is "lower" or "upper" for a one-sided bound.
-        """
-        targets = checks.probabilities("p", p)
-        cutoff = self._cutoff(tables.two_sided_confidence(confidence, side))
-        rows, directions, notes, unreached = [], [], [], []
-        for target in targets.tolist():
-            found = crossings(self._probability, *self._scan, target)
-            if not found:
-                unreached.append(target)
-            for crossing in found:
-                lower, upper = (self._limit(crossing, sign, target, cutoff) for sign in (-1, 1))
-                rows.append([target, crossing.position, lower, upper])
-                directions.append("rising" if crossing.rising else "falling")
-                shared = sum(lower < each.position < upper for each in found) > 1
-                notes.append(self._note(crossing.position, upper - lower, shared))
-        p, *positions = np.reshape(rows, (-1, 4)).T
-        estimate, lower, upper = self.knots.span.level(np.array(positions))
-        method = f"{self.method}, {tables.interval_label(confidence, self._interval, side)}"
-        table = tables.quantile_table(p, estimate, lower, upper, notes, method)
-        table.insert(4, "direction", pd.Series(directions, dtype=table["note"].dtype))
-        table.attrs["unreached"] = unreached
-        return tables.keep_side(table, side, tables.level_ends(self.log))
-
-    def _note(self, position: float, width: float, shared: bool) -> str:
-        notes = {
-            "extrapolation": position < 0 or position > 1,
-            "the curve is undefined where it crosses": np.isnan(position),
-            "the data leave a side open": np.isinf(width),
-            "not distinct from the next crossing": shared,
-            tables.WIDENED: self._dispersion.df,
-        }
-        return "; ".join(note for note, applies in notes.items() if applies)
-
-    def _limit(self, crossing: Crossing, side: int, p: float, cutoff: float) -> float:
-        """The nearest position on one side at which the band no longer holds p."""
-
-        def clearance(mixture: Mixture) -> Floats:
-            lower, upper = mixture.limits(cutoff, self.dispersion)
+        def clearance(band: Band) -> Floats:
+            band = band._replace(noise=band.noise + variance)
+            lower, upper = band.limits(cutoff, self.dispersion.factor)
             # An undefined curve rules nothing out.
             return np.nan_to_num(np.maximum(lower - p, p - upper), nan=-1)
 
-        start = crossing.position
-        if np.isnan(start):
-            start = 0.5 * (crossing.before + crossing.after)
-        clear = np.flatnonzero((side * (self.grid - start) > 0) & (clearance(self._on_grid) > 0))
-        if not clear.size:
-            return side * np.inf
-        at = clear[0 if side > 0 else -1]
-        inside = side * max(side * start, side * self.grid[at - side])
-        return float(first_zero(lambda x: clearance(self.mixture(x)), inside, self.grid[at]))
+        def limit(side: int) -> float:
+            clear = np.flatnonzero((side * (self.grid - position) > 0) & is_clear)
+            if not clear.size:
+                return side * np.inf
+            at = clear[0 if side > 0 else -1]
+            inside = side * max(side * position, side * self.grid[at - side])
+            return float(first_zero(lambda x: clearance(self.band(x)), inside, self.grid[at]))
+
+        is_clear = clearance(self.band_on_grid) > 0
+        return limit(-1), limit(1)
+
+    def height(self, target: Target) -> float:
+        """The probability of a response at L_p."""
+        return target.p if target.absolute else self.asymptotes.absolute(target.p)
+
+    def rows(self, target: Target, confidence: float, interval: str) -> list[Row]:
+        """Each L_p in the user's units, with limits that allow for extra scatter, and its notes."""
+        cutoff, stretch = self.dispersion.widening(confidence)
+        found, rows = self.crossings(target, cutoff, interval), []
+        problem, log = self.problem, self.axis.log
+        general = [notes.WIDENED] if self.dispersion.df else []
+        if not self.asymptotes.are_plain:
+            general.append(notes.ABSOLUTE if target.absolute else notes.RELATIVE)
+        for crossing in found:
+            x = self.axis.x_at(np.array([*crossing[:3], crossing.other_ray]))
+            levels = limit_from_axis(scatter.stretched(x, stretch), log)
+            row = level_row(levels, crossing.rising, log, problem.tested, lambda: problem.data)
+            if not self.crosses_once and notes.NOT_REACHED not in row.notes:
+                row = row._replace(notes=_shape_notes(crossing, found))
+            rows.append(
+                Row(np.maximum(row.limits, self.lowest_level), row.rising, row.notes + general)
+            )
+        if self.crosses_once and not rows:
+            return [Row(np.full(3, np.nan), True, [notes.NEVER_REACHED])]
+        return rows
 
     @cached_property
     def grid(self) -> Floats:
         """Positions that resolve the curve across the tested levels."""
-        return self.knots.spaced(_GRID)
+        return self.problem.knots.spaced(GRID_POINTS)
 
     @cached_property
-    def _on_grid(self) -> Mixture:
-        return self.mixture(self.grid)
+    def band_on_grid(self) -> Band:
+        return self.band(self.grid)
 
     @property
-    def _scan(self) -> tuple[Floats, Floats]:
+    def scan(self) -> tuple[Floats, Floats]:
         """Where to look for crossings, and the curve there."""
-        return self.grid, self._on_grid.probability
-
-    def _probability(self, position: Floats) -> Floats:
-        return self.mixture(position).probability
-
-    def _positions(self, levels: Any) -> Floats:
-        return self.knots.span.position(checked_levels(levels, self.log)).clip(
-            -_FARTHEST, _FARTHEST
-        )
+        return self.grid, self.band_on_grid.probability
 
     @cached_property
     def curve(self) -> Any:
-        """The fit as a JAX function of the level, for use as the truth of a simulation."""
-        probability = self._on_grid.probability
-        undefined = self.knots.span.level(self.grid[np.isnan(probability)])
-        rule = "a simulation needs a whole curve, so use a wider or automatic bandwidth"
-        if undefined.size:
-            checks.require(False, f"The curve at level {undefined[0]:.6g}", np.nan, rule)
-        return TabulatedCurve(self.knots.span.axis(self.grid), probability, self.log)
+        """The fit as a JAX function of the level."""
+        return TabulatedCurve.checked(self.axis, self.grid, self.band_on_grid.probability)
+
+    def predict(self, level: Floats) -> Floats:
+        """`probability` at levels. Controls have that of their asymptote."""
+        probability = self.probability(self.positions(level))
+        if self.axis.log and self.problem.falls is not None:
+            return np.where(level == 0, self.asymptotes.ends[self.problem.falls], probability)
+        return probability
+
+    def positions(self, level: Floats) -> Floats:
+        # Within this many tested ranges, their squares stay finite.
+        return self.axis.standardize(level).clip(-1e100, 1e100)
 
     @cached_property
-    def _log_tails(self) -> Floats:
-        p = np.clip(self.predict(self.data.level), 1e-300, 1 - 1e-16)
-        return np.array([np.log(p), np.log1p(-p)])
+    def log_tails(self) -> Floats:
+        """The log probabilities of both outcomes, for each row of the data."""
+        log_odds = logit(np.clip(self.predict(self.problem.data.level), 1e-300, 1 - 1e-16))
+        return log_expit([log_odds, -log_odds])
 
-    def _cutoff(self, confidence: float) -> float:
-        return self._dispersion.cutoff(checks.probability("confidence", confidence))
+    @cached_property
+    def pearson_test(self) -> scatter.PearsonTest | None:
+        data = self.problem.data
+        if not scatter.is_testable(data) or np.isnan(self.log_tails).any():
+            return None
+        return scatter.pearson_test(data, self.log_tails, round(self.df))
 
-    def _summary(self) -> tuple[list[str], pd.DataFrame]:
-        lines = [
-            f"{self.method[0].upper()}{self.method[1:]}{' in ln(level)' if self.log else ''}: "
-            f"{self.data.responses.sum():.0f} responses in {self.data.trials.sum():.0f} trials",
-            *self._description(),
-        ]
-        if self._fixed_dispersion is not None:
-            lines.append(f"The dispersion is fixed at {self.dispersion:g}.")
-        elif self._dispersion.df and (test := self.pearson_test):
-            lines.append(
-                f"Pearson {test.statistic:.4g} on {test.df} df, P = {test.p_value:.2g}: extra "
-                f"scatter, so intervals are widened (dispersion {self.dispersion:.3g})."
-            )
-        table = self.quantile(0.5)
-        none = "No L50 within the tested levels: the curve never crosses 0.5 there."
-        return [*lines, none if table.empty else f"95% {self._interval} interval:"], table
+    @cached_property
+    def dispersion(self) -> scatter.Dispersion:
+        return self.problem.options.dispersion or scatter.joint_dispersion([self.pearson_test])
 
-    def __repr__(self) -> str:
-        lines, table = self._summary()
-        return "\n".join(lines if table.empty else [*lines, tables.format_table(table)])
+    @property
+    def description(self) -> str:
+        """The method in words, for captions."""
+        return self.method
+
+    @property
+    def title(self) -> str:
+        return f"{self.description}{' in ln(level)' if self.axis.log else ''}"
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The estimates that a summary lists, the floor and ceiling aside."""
+        return {}
+
+    @property
+    def notes(self) -> list[Note]:
+        """What a reader must know about the whole fit."""
+        return []
+
+
+def level_row(
+    levels: Floats, rising: bool, log: bool, tested: Any, data: Callable[[], Counts]
+) -> Row:
+    """For an estimate, its two limits and the end of any second ray."""
+    estimate, lower, upper, other_ray = levels.tolist()
+    is_open = upper == np.inf or lower == (0 if log else -np.inf)
+    found = notes.on_level(estimate, tested, is_open, other_ray)
+    # A fall with dose has to be shown. By chance alone, it would put the L_p of an inert compound
+    # below every dose, as if it were the most potent.
+    is_doubtful = log and not rising and is_open and notes.EXTRAPOLATION in found
+    if is_doubtful and not data().shows_direction(-1):
+        return Row(np.full(3, np.nan), rising, [notes.NO_DIRECTION, notes.NOT_REACHED])
+    return Row(levels[:3], rising, found)
+
+
+def _shape_notes(crossing: Crossing, found: list[Crossing]) -> list[Note]:
+    estimate, lower, upper = crossing[:3]
+    applies = {
+        notes.EXTRAPOLATION: estimate < 0 or estimate > 1,
+        Note("undefined", "the curve is undefined where it crosses"): np.isnan(estimate),
+        notes.OPEN_SIDE: np.isinf(upper - lower),
+        Note("not-distinct", "not distinct from the next crossing"): (
+            sum(lower < each.estimate < upper for each in found) > 1
+        ),
+    }
+    return [note for note in applies if applies[note]]

@@ -1,5 +1,6 @@
 """Goodness of fit, and the rule that widens intervals when data scatter more than binomially."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from bquantal.core.likelihood import log_terms
 
 SIGNIFICANCE = 0.05
 MIN_TYPICAL_TRIALS = 5
+_FEWEST_DF = 3
 
 
 class Dispersion(NamedTuple):
@@ -28,16 +30,31 @@ class Dispersion(NamedTuple):
         """What a user's `dispersion=` fixes. None leaves it to Pearson's test."""
         return None if factor is None else cls(checks.positive("dispersion", factor))
 
-    def cutoff(self, confidence: float) -> Any:
-        """The largest likelihood-ratio statistic that an interval admits."""
-        known = ndtri((1 - confidence) / 2) ** 2
-        if not isinstance(self.df, np.ndarray):
-            return self.factor * float(fdtri(1, self.df, confidence) if self.df else known)
-        distinct, index = np.unique(self.df, return_inverse=True)
-        return (
-            self.factor
-            * np.where(distinct > 0, fdtri(1, np.maximum(distinct, 1), confidence), known)[index]
-        )
+    def widening(self, confidence: float) -> tuple[Any, Any]:
+        """The largest likelihood-ratio statistic that an interval admits, and a factor by which
+        the interval is then stretched about its estimate.
+
+        The cutoff is the dispersion times F(1, df). Under 3 df, Student's t has no variance, and
+        that cutoff would often rule nothing out however clear the trend. So there the binomial
+        interval is stretched instead, as far as t on 3 df asks.
+        """
+        known = float(ndtri((1 - confidence) / 2)) ** 2
+        if not isinstance(self.df, np.ndarray) and not self.df:
+            return self.factor * known, 1.0
+        distinct, index = np.unique(np.maximum(self.df, _FEWEST_DF), return_inverse=True)
+        cutoff = self.factor * np.where(self.df > 0, fdtri(1, distinct, confidence)[index], known)
+        is_few = (self.df > 0) & (self.df < _FEWEST_DF)
+        return np.where(is_few, known, cutoff)[()], np.where(is_few, np.sqrt(cutoff / known), 1)[()]
+
+
+def stretched(x: Floats, stretch: Any) -> Floats:
+    """An estimate and its two limits lead the last axis. The limits are moved away from it."""
+    if np.all(stretch == 1):
+        return x
+    estimate, x = x[..., :1], x.copy()
+    estimate = np.where(np.isfinite(estimate), estimate, np.nan)
+    x[..., 1:3] = estimate + np.expand_dims(stretch, -1) * (x[..., 1:3] - estimate)
+    return x
 
 
 class PearsonTest(NamedTuple):
@@ -51,6 +68,15 @@ class PearsonTest(NamedTuple):
         return Dispersion(
             np.where(extra, self.statistic / np.maximum(self.df, 1), 1)[()], self.df * extra
         )
+
+
+def joint_dispersion(tests: Iterable[PearsonTest | None]) -> Dispersion:
+    """By one test over all the groups that could be tested."""
+    made = [test for test in tests if test]
+    if not made:
+        return Dispersion()
+    statistic, df = sum(test.statistic for test in made), sum(test.df for test in made)
+    return PearsonTest(statistic, df, chdtrc(df, statistic)).dispersion
 
 
 def deviance(data: Counts, log_tails: Floats) -> float:

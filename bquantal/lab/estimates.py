@@ -7,32 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bquantal.core import checks
+from bquantal.core import checks, notes
 from bquantal.core.compiling import compiled
 from bquantal.core.data import Data
+from bquantal.core.evaluation import host_quantiles
+from bquantal.core.notes import Note
 from bquantal.core.rows import Rows
-from bquantal.core.table import (
-    caveats,
-    interval_label,
-    keep_side,
-    level_ends,
-    quantile_table,
-    two_sided_confidence,
-)
+from bquantal.core.table import Confidence, estimate_table, level_ends
 from bquantal.designs.apparatus import Apparatus
 from bquantal.designs.estimators import (
     ESTIMATORS,
     Estimate,
     Estimator,
-    design_density,
-    has_asymptotes,
-    targets,
 )
+from bquantal.designs.protocol import Driven
 from bquantal.designs.stopping import Stop, Watch
 from bquantal.inference.bayes import prior_check
 from bquantal.lab.driver import Driver
 from bquantal.lab.record import as_data, as_rows
-from bquantal.models.evaluation import host_quantiles
 
 _STUCK_RUNS, _UNLIKELY = 3, 0.02
 # In standard errors of the trend.
@@ -42,12 +34,12 @@ _nearest = compiled(Apparatus.nearest)
 
 
 @compiled
-def _estimate(estimator: Estimator, design: Any, state: Any, runs: Rows) -> Estimate:
+def _estimate(estimator: Estimator, design: Driven, state: Any, runs: Rows) -> Estimate:
     return estimator(design, state, runs)
 
 
 @compiled
-def _stops(watch: Watch, design: Any, state: Any, runs: Rows) -> Any:
+def _stops(watch: Watch, design: Driven, state: Any, runs: Rows) -> Any:
     return watch(design, state, runs)
 
 
@@ -68,7 +60,7 @@ def running_estimates(driver: Driver, estimator: str | None, confidence: float) 
     own, fallback = (Estimator.of(design, name, confidence) for name in (estimator, "posterior"))
     replay = Driver(design, driver.seed)
     for count in range(1, len(driver.runs) + 1):
-        replay = replay.following(driver.runs[:count], driver.out_of_step)
+        replay = replay.following(driver.runs[:count], driver.restart_at)
         for method in (own, fallback):
             found = _estimate(method, design, replay.state, as_rows(replay.runs))
             if not math.isnan(found.level):
@@ -77,7 +69,7 @@ def running_estimates(driver: Driver, estimator: str | None, confidence: float) 
     return pd.DataFrame(rows, columns=["estimate", "lower", "upper", "estimator"])
 
 
-def estimate_table(
+def table(
     driver: Driver,
     estimator: str | None,
     confidence: float,
@@ -86,102 +78,101 @@ def estimate_table(
     side: str,
 ) -> pd.DataFrame:
     design, state, runs = driver.design, driver.state, as_rows(driver.runs)
-    data = as_data(driver.runs)
-    shares = targets(design) if p is None else checks.probabilities("p", p).tolist()
-    name = estimator or getattr(design, "default_estimator", "design")
-    if estimator is None and name == "design" and shares != targets(design):
+    data, asked = as_data(driver.runs), Confidence.of(confidence, side)
+    shares = design.targets if p is None else checks.probabilities("p", p).tolist()
+    name = estimator or design.default_estimator
+    if estimator is None and name == "design" and shares != design.targets:
         name = "mle"
 
     def by(name: str) -> tuple[Estimator, list[Estimate]]:
-        methods = [
-            Estimator.of(design, name, two_sided_confidence(confidence, side), requirement, p)
-            for p in shares
-        ]
+        methods = [Estimator.of(design, name, asked.two_sided, requirement, p) for p in shares]
         return methods[0], [_estimate(method, design, state, runs) for method in methods]
 
     method, found = by(name)
     general = remarks(driver)
     if name != "posterior" and math.isnan(found[0].level):
-        general.append(f"no estimate by {ESTIMATORS[name]} yet, so this is the posterior's")
+        text = f"no estimate by {ESTIMATORS[name]} yet, so this is the posterior's"
+        general.append(Note("posterior-instead", text))
         method, found = by("posterior")
-    mixed = 0 < data.responses.sum() < len(data)
-    if not mixed:
-        general.append("rests on the prior: both outcomes have not been seen")
-    rows = zip(found, _prior_notes(design, method, data, shares, found), strict=True)
-    notes = [
-        general + extra + (_caveats(row, data, method.log) if mixed else []) for row, extra in rows
+    row_notes = [
+        general
+        + of_prior
+        + (_on_level(row, data, method.log) if data.has_both_outcomes else [notes.ONE_OUTCOME])
+        for row, of_prior in zip(
+            found, _prior_notes(design, method, data, shares, found), strict=True
+        )
     ]
-    estimate, lower, upper = np.array([row[:3] for row in found]).T
-    kind = "credible" if method.name == "posterior" else "profile"
-    table = quantile_table(
-        np.array(shares),
-        estimate,
-        lower,
-        upper,
-        notes=["; ".join(row) for row in notes],
-        method=f"{ESTIMATORS[method.name]}, {interval_label(confidence, kind, side)}",
+    label = asked.label(
+        ESTIMATORS[method.name], "credible" if method.name == "posterior" else "profile"
     )
+    limits, ends = [row[:3] for row in found], level_ends(method.log)
+    table = estimate_table(np.array(shares), limits, row_notes, label, side, ends)
     if requirement is not None:
         below = np.array([row.chance_below for row in found])
         table.insert(4, "chance_below", below)
         table.insert(5, "chance_above", 1 - below)
-    return keep_side(table, side, level_ends(method.log))
+    return table
 
 
-def remarks(driver: Driver) -> list[str]:
+def remarks(driver: Driver) -> list[Note]:
     """Signs that the test's settings, or its last entry, are wrong."""
-    design: Any = driver.design
-    if not driver.runs or not hasattr(design, "apparatus"):
+    design = driver.design
+    if not driver.runs or design.apparatus is None:
         return []
-    found, level = _stalls(driver), driver.runs[-1].level
-    if not design.limits[0] <= level <= design.limits[1]:
-        found.append(f"the last level, {level:g}, is outside the limits")
-    if np.sign(design.scale) * prior_check.trend(as_data(driver.runs)) < -_WRONG_WAY:
+    found, level, (lowest, highest) = (
+        _stalls(driver),
+        driver.runs[-1].level,
+        design.apparatus.limits,
+    )
+    if not lowest <= level <= highest:
+        found.append(Note("outside-limits", f"the last level, {level:g}, is outside the limits"))
+    if np.sign(design.scale) * as_data(driver.runs).trend() < -_WRONG_WAY:
         seen, assumed = ("fall", "rising") if design.scale > 0 else ("rise", "falling")
-        found.append(
+        text = (
             f"responses {seen} with level, but the design assumes a {assumed} curve: "
             "change the sign of its scale"
         )
+        found.append(Note("wrong-direction", text))
     return found
 
 
-def _stalls(driver: Driver) -> list[str]:
+def _stalls(driver: Driver) -> list[Note]:
     """The last runs were alike at one level, and the design stays there."""
-    design: Any = driver.design
+    design, apparatus = driver.design, driver.design.apparatus
     level, response = last = driver.runs[-1][:2]
     alike = sum(1 for _ in takewhile(lambda run: run[:2] == last, reversed(driver.runs)))
     if alike < _STUCK_RUNS or level != driver.proposal:
         return []
     upward = (response == 0) == (design.scale > 0)
-    if level == _nearest(design.apparatus, math.inf if upward else -math.inf):
+    if level == _nearest(apparatus, math.inf if upward else -math.inf):
         side = "upper" if upward else "lower"
-        return [f"stuck at the {side} limit, {level:g}: L_p may lie beyond it"]
-    chance = max(p if response else 1 - p for p in targets(design))
-    is_coarse = design.levels is not None or design.resolution > 0
-    if is_coarse and chance**alike < _UNLIKELY:
-        return [
-            f"{alike} runs alike at {level:g}: the guessed scale may be too small for the gaps "
-            "between the levels that can be set"
-        ]
-    return []
+        return [Note("stuck", f"stuck at the {side} limit, {level:g}: L_p may lie beyond it")]
+    chance = max(p if response else 1 - p for p in design.targets)
+    is_coarse = apparatus.levels is not None or apparatus.resolution > 0
+    text = (
+        f"{alike} runs alike at {level:g}: the guessed scale may be too small for the gaps "
+        "between the levels that can be set"
+    )
+    return [Note("stuck", text)] if is_coarse and chance**alike < _UNLIKELY else []
 
 
-def _caveats(row: Any, data: Data, log: bool) -> list[str]:
-    is_open = row.upper == math.inf or row.lower == (0 if log else -math.inf)
+def _on_level(row: Any, data: Data, log: bool) -> list[Note]:
+    is_open = row.upper == math.inf or row.lower == level_ends(log)[0]
     other_ray = math.nan if row.other_ray is None else row.other_ray
-    notes = caveats(row.level, (data.level.min(), data.level.max()), is_open, other_ray)
+    found = notes.on_level(row.level, (data.level.min(), data.level.max()), is_open, other_ray)
     if not row.lower <= row.level <= row.upper:
-        notes.append('the runs rule this estimate out: use estimator="mle" or "posterior"')
-    return notes
+        text = 'the runs rule this estimate out: use estimator="mle" or "posterior"'
+        found.append(Note("ruled-out", text))
+    return found
 
 
 def _prior_notes(
-    design: Any, method: Estimator, data: Data, shares: list[float], found: list[Any]
-) -> list[list[str]]:
-    if method.name != "posterior" or not hasattr(design, "guess") or not len(data):
+    design: Driven, method: Estimator, data: Data, shares: list[float], found: list[Any]
+) -> list[list[Note]]:
+    if method.name != "posterior" or method.density is None or not len(data):
         return [[] for _ in found]
-    location, log_scale = design_density(design).draw(np.random.default_rng(0), 4000)
-    if not has_asymptotes(design) and prior_check.contradicts(
+    location, log_scale = method.density.draw(np.random.default_rng(0), 4000)
+    if design.asymptotes.are_plain and prior_check.contradicts(
         data, design.guess, location, log_scale
     ):
         return [[prior_check.CONTRADICTED] for _ in found]

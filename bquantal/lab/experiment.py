@@ -14,9 +14,10 @@ from bquantal.core import checks
 from bquantal.core.checks import Floats
 from bquantal.core.data import Data
 from bquantal.core.errors import BquantalError, InputError, JournalError
+from bquantal.core.notes import Note
 from bquantal.core.table import Summarised
-from bquantal.designs.base import DesignProtocol, require_design
 from bquantal.designs.estimators import Estimator
+from bquantal.designs.protocol import DesignProtocol, Driven
 from bquantal.designs.seeds import checked_seed
 from bquantal.designs.stopping import Stop
 from bquantal.lab import estimates
@@ -87,7 +88,7 @@ class Experiment(Summarised):
         test._estimator, test.stop = start["estimator"], from_json(start["stop"], "stop", {})
         test._record = reduce(Record.after, events, Record())
         driver = test._new_driver(from_json(stored, "design", code), checked_seed(start["seed"]))
-        test._driver = driver.following(test._record.runs, test._record.out_of_step)
+        test._driver = driver.following(test._record.runs, test._record.restart_at)
         test._journal = journal
         test._lines = len(events)
         announced = events[-1]["next"]
@@ -103,7 +104,18 @@ class Experiment(Summarised):
 
     @property
     def design(self) -> Any:
-        return self._driver.design
+        return self._driver.design.rule
+
+    @property
+    def log(self) -> bool:
+        """Whether the design runs in ln(level)."""
+        return bool(self._driver.design.log)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The lowest and highest level that the design may propose."""
+        apparatus = self._driver.design.apparatus
+        return apparatus.limits if apparatus else (-math.inf, math.inf)
 
     @property
     def path(self) -> Path | None:
@@ -182,7 +194,7 @@ class Experiment(Summarised):
     def switch(self, design: DesignProtocol, *, note: str = "") -> None:
         """Go on with another design, which takes over every run so far."""
         driver = self._new_driver(design, self._driver.seed)
-        if getattr(design, "log", False):
+        if driver.design.log:
             level = self.data.level
             checks.require_rows(level > 0, "level", level, "with log=True it must be positive")
         self._commit({"event": "design", "design": to_json(design)}, note, driver)
@@ -213,7 +225,7 @@ class Experiment(Summarised):
         """
         if requirement is None and self.stop is not None:
             requirement = self.stop.requirement
-        return estimates.estimate_table(
+        return estimates.table(
             self._driver, estimator or self._estimator, confidence, p, requirement, side
         )
 
@@ -224,31 +236,33 @@ class Experiment(Summarised):
         table = pd.DataFrame(runs, columns=Run._fields).join(running)
         return table.set_axis(pd.RangeIndex(1, len(runs) + 1, name="run"))
 
-    def remarks(self) -> list[str]:
+    def remarks(self) -> list[Note]:
         """What an operator should know now: that the test may stop, or that something is amiss."""
-        return ["the stopping rule is met"] * self.done + estimates.remarks(self._driver)
+        return [Note("done", "the stopping rule is met")] * self.done + estimates.remarks(
+            self._driver
+        )
 
-    def _summary(self) -> tuple[list[str], pd.DataFrame]:
-        table = self.estimate()
-        lines = [
+    def describe(self) -> list[str]:
+        return [
             f"Experiment with {self.design!r}",
             f"{len(self)} runs, {self.data.responses.sum():g} responses; "
             f"next level {self._next_level():.10g}"
             + ("; the stopping rule is met" if self.done else ""),
-            f"L_p by {table.attrs['method']}:",
         ]
-        return lines, table
+
+    def _summary_table(self) -> pd.DataFrame:
+        return self.estimate()
 
     def _new_driver(self, design: DesignProtocol, seed: np.int64) -> Driver:
-        require_design(design)
-        Estimator.of(design, self._estimator, None)
-        return Driver(design, seed)
+        driven = Driven.of(design)
+        Estimator.of(driven, self._estimator, None)
+        return Driver(driven, seed)
 
     def _commit(self, event: Event, note: str = "", driver: Driver | None = None) -> Event:
         """Memory changes last, so that it cannot run ahead of the file."""
         event = {**event, "time": now(), **({"note": str(note)} if note else {})}
         record = self._record.after(event)
-        driver = (driver or self._driver).following(record.runs, record.out_of_step)
+        driver = (driver or self._driver).following(record.runs, record.restart_at)
         event["next"] = to_json(record.pending[0] if record.pending else driver.proposal)
         if self._journal:
             self._require_current()
@@ -273,7 +287,7 @@ class Experiment(Summarised):
 
     def _checked_level(self, level: Any) -> float:
         level = checks.number("level", level)
-        if getattr(self.design, "log", False):
+        if self.log:
             checks.require(level > 0, "level", level, "with log=True it must be positive")
         return float(level)
 

@@ -40,7 +40,7 @@ class Record(NamedTuple):
     inherited: int = 0
 
     @property
-    def out_of_step(self) -> frozenset[int]:
+    def restart_at(self) -> frozenset[int]:
         """The counts of runs at which the design had not chosen the last from all before it."""
         return frozenset({self.inherited, *(index + 1 for index in self.batched)} - {0})
 

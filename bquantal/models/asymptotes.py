@@ -1,5 +1,6 @@
-"""A floor and a ceiling under a link: control mortality, guessing and lapses."""
+"""A floor and a ceiling on a curve: control mortality, guessing and lapses."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -11,26 +12,65 @@ from bquantal.core.links import Link
 from bquantal.core.tails import Pair
 
 ESTIMATE = "estimate"
+# The beta prior of an unknown floor, and of one less an unknown ceiling.
+ASYMPTOTE_PRIOR = (1.0, 5.0)
 
 
-class BoundedLink(NamedTuple):
-    """P = floor + (ceiling - floor) * G(z). None stands for exactly 0 or exactly 1."""
+class Asymptotes(NamedTuple):
+    """P = floor + (ceiling - floor) * G. Each is a number, ESTIMATE, or None for exactly 0 or 1."""
 
-    link: Link
     floor: Any = None
     ceiling: Any = None
 
+    @classmethod
+    def checked(cls, floor: Any, ceiling: Any, may_estimate: bool = True) -> "Asymptotes":
+        if floor is None and ceiling is None:
+            return cls()
+
+        def checked(name: str, value: Any, plain: float) -> Any:
+            if may_estimate and (value is True or isinstance(value, str)):
+                return checks.one_of(name, ESTIMATE if value is True else value, [ESTIMATE])
+            value = plain if value is None else checks.number(name, value)
+            checks.require((value >= 0) & (value <= 1), name, value, "it must lie between 0 and 1")
+            return None if isinstance(value, float) and value == plain else value
+
+        asymptotes = cls(checked("floor", floor, 0.0), checked("ceiling", ceiling, 1.0))
+        low, high = asymptotes.ends
+        checks.require(low < high, "floor", low, "it must be below the ceiling")
+        return asymptotes
+
+    @property
+    def are_plain(self) -> bool:
+        return self.floor is None and self.ceiling is None
+
+    @property
+    def estimated(self) -> tuple[str, ...]:
+        return tuple(name for name, end in self._asdict().items() if isinstance(end, str))
+
+    def filled(self, values: Mapping[str, Any]) -> "Asymptotes":
+        """With a value for each one that is estimated."""
+        return self._replace(**{name: values[name] for name in self.estimated})
+
     @property
     def ends(self) -> tuple[Any, Any]:
-        return (
-            0.0 if self.floor is None else self.floor,
-            1.0 if self.ceiling is None else self.ceiling,
-        )
+        """As numbers. One that is still to be estimated counts as 0 or 1."""
+        floor, ceiling = (None if isinstance(end, str) else end for end in self)
+        return 0.0 if floor is None else floor, 1.0 if ceiling is None else ceiling
 
-    def log_tails(self, z: ArrayLike) -> Pair:
-        tails, (floor, ceiling) = self.link.log_tails(z), self.ends
-        if self.floor is None and self.ceiling is None:
+    def absolute(self, share: Any) -> Any:
+        """The probability that lies this share of the way from floor to ceiling."""
+        floor, ceiling = self.ends
+        return floor + (ceiling - floor) * share
+
+    def relative(self, probability: Any) -> Any:
+        floor, ceiling = self.ends
+        return (probability - floor) / (ceiling - floor)
+
+    def log_tails(self, tails: Pair) -> Pair:
+        """Those of P, from those of G."""
+        if self.are_plain:
             return tails
+        floor, ceiling = self.ends
 
         def lifted(log_tail: Array, base: Any) -> Array:
             if base is None:
@@ -41,32 +81,15 @@ class BoundedLink(NamedTuple):
         lapses = None if self.ceiling is None else 1 - ceiling
         return lifted(tails[0], self.floor), lifted(tails[1], lapses)
 
+
+class BoundedLink(NamedTuple):
+    """A link that runs from a floor to a ceiling."""
+
+    link: Link
+    asymptotes: Asymptotes = Asymptotes()
+
+    def log_tails(self, z: ArrayLike) -> Pair:
+        return self.asymptotes.log_tails(self.link.log_tails(z))
+
     def cdf(self, z: ArrayLike) -> Array:
-        floor, ceiling = self.ends
-        return floor + (ceiling - floor) * self.link.cdf(z)
-
-    def relative(self, p: Any) -> Any:
-        """The share of the way from floor to ceiling at which P = p."""
-        floor, ceiling = self.ends
-        return (p - floor) / (ceiling - floor)
-
-
-def checked_asymptotes(floor: Any, ceiling: Any, may_estimate: bool = True) -> tuple[Any, Any]:
-    """Each as None (0 or 1), a float, or ESTIMATE."""
-    if floor is None and ceiling is None:
-        return None, None
-
-    def checked(name: str, value: Any, plain: float) -> Any:
-        if may_estimate and (value is True or isinstance(value, str)):
-            return checks.one_of(name, ESTIMATE if value is True else value, [ESTIMATE])
-        value = plain if value is None else checks.number(name, value)
-        checks.require((value >= 0) & (value <= 1), name, value, "it must lie between 0 and 1")
-        return None if isinstance(value, float) and value == plain else value
-
-    floor, ceiling = checked("floor", floor, 0.0), checked("ceiling", ceiling, 1.0)
-    low, high = (
-        plain if value is None or isinstance(value, str) else value
-        for value, plain in ((floor, 0.0), (ceiling, 1.0))
-    )
-    checks.require(low < high, "floor", low, "it must be below the ceiling")
-    return floor, ceiling
+        return self.asymptotes.absolute(self.link.cdf(z))

@@ -7,12 +7,12 @@ import numpy as np
 from jax import Array
 
 from bquantal.core import checks
-from bquantal.core.axis import checked_levels, from_axis, to_axis
+from bquantal.core.axis import Axis, checked_levels, to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import array_module
+from bquantal.core.evaluation import host_chances, host_quantiles
 from bquantal.core.links import Link, LinkLike, Pair, as_link
-from bquantal.models.asymptotes import BoundedLink, checked_asymptotes
-from bquantal.models.evaluation import host_chances, host_quantiles
+from bquantal.models.asymptotes import Asymptotes
 
 
 def checked_location(location: Any, log: bool) -> Any:
@@ -58,33 +58,38 @@ class Curve(eqx.Module):
         self.location = checked_location(location, log)
         self.scale = checked_scale(scale)
         self.log = bool(log)
-        self.floor, self.ceiling = checked_asymptotes(floor, ceiling, may_estimate=False)
+        self.floor, self.ceiling = Asymptotes.checked(floor, ceiling, may_estimate=False)
 
     @property
-    def bounded_link(self) -> BoundedLink:
-        return BoundedLink(self.link, self.floor, self.ceiling)
+    def asymptotes(self) -> Asymptotes:
+        return Asymptotes(self.floor, self.ceiling)
+
+    @property
+    def axis(self) -> Axis:
+        """The units in which the curve is its link."""
+        return Axis(to_axis(self.location, self.log), self.scale, self.log)
 
     def __call__(self, level: Any) -> Array:
-        return self.bounded_link.cdf(self.standardize(level))
+        return self.asymptotes.absolute(self.link.cdf(self.standardize(level)))
 
     def standardize(self, level: Any) -> Any:
         """The link's argument: how many scales the level lies above the location."""
         if isinstance(level, list | tuple) or hasattr(level, "to_numpy"):
             level = array_module(level).asarray(level, dtype=float)
-        return (to_axis(level, self.log) - to_axis(self.location, self.log)) / self.scale
+        return self.axis.standardize(level)
 
     def level_at(self, z: Any) -> Any:
         """The inverse of `standardize`."""
-        return from_axis(to_axis(self.location, self.log) + self.scale * z, self.log)
+        return self.axis.level_at(z)
 
     def log_tails(self, level: Any) -> Pair:
         """The log probabilities of a response and of none."""
-        return self.bounded_link.log_tails(self.standardize(level))
+        return self.asymptotes.log_tails(self.link.log_tails(self.standardize(level)))
 
     def predict(self, levels: Any) -> Floats:
         """The probability of a response at each level."""
         z = self.standardize(checked_levels(levels, self.log)).reshape(np.shape(levels))
-        return host_chances(self.link, z, *self.bounded_link.ends)
+        return self.asymptotes.absolute(host_chances(self.link, z))
 
     def quantile(self, p: Any = 0.5, *, absolute: bool = False) -> Any:
         """L_p: a float for one p, an array for several.
@@ -93,7 +98,6 @@ class Curve(eqx.Module):
         itself, and L_p is NaN where the curve never reaches it.
         """
         shares = checks.probabilities("p", p)
-        shares = self.bounded_link.relative(shares) if absolute else shares
-        reached = np.where(abs(shares - 0.5) < 0.5, shares, np.nan)
-        levels = self.level_at(host_quantiles(self.link, reached))
+        shares = self.asymptotes.relative(shares) if absolute else shares
+        levels = self.level_at(host_quantiles(self.link, shares))
         return levels if np.ndim(p) else float(levels[0])

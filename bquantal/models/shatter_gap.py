@@ -14,7 +14,8 @@ from bquantal.core.errors import InputError
 from bquantal.core.knots import Knots
 from bquantal.core.likelihood import log_terms
 from bquantal.core.links import Pair
-from bquantal.models.function import Family, Model, ModelCurve, SearchSpace
+from bquantal.models.function import Model, ModelCurve
+from bquantal.models.model import SearchSpace
 
 _NAMES = tuple(
     f"{part}_{what}"
@@ -39,12 +40,8 @@ def _tails(level: Any, values: Any, logistic: Any) -> Pair:
     )
 
 
-def _named_tails(level: Array, **parameters: Array) -> Pair:
+def shatter_gap(level: Array, **parameters: Array) -> Pair:
     return _tails(level, [parameters[name] for name in _NAMES], jax.nn.sigmoid)
-
-
-def shatter_gap(level: Array, **parameters: Array) -> Array:
-    return _named_tails(level, **parameters)[0]
 
 
 class ShatterGap(Model):
@@ -62,9 +59,8 @@ class ShatterGap(Model):
         transition: tuple[float, float] | None = None,
         shattered: tuple[float, float] | None = None,
     ) -> None:
-        self.function, self.family = shatter_gap, Family(_named_tails, _NAMES)
-        self.name = "shatter-gap"
-        self.start, self.bounds = {}, {}
+        self.function, self.names, self.name = shatter_gap, _NAMES, "shatter-gap"
+        self.start, self.bounds = {}, dict.fromkeys(_NAMES, (-np.inf, np.inf))
         parts = {"intact": intact, "transition": transition, "shattered": shattered}
         if all(pair is None for pair in parts.values()):
             return
@@ -85,7 +81,7 @@ class ShatterGap(Model):
 
     def search_space(self, knots: Knots) -> SearchSpace:
         least_scale = _LEAST_SCALE_IN_GAPS * np.median(np.diff(knots.level))
-        origin, length = np.tile([knots.span.origin, 0], 3), knots.span.length
+        origin, length = np.tile([knots.axis.origin, 0], 3), knots.axis.unit
         starts = origin + length * _promising(knots.binned(_SCREENING_KNOTS), least_scale)
         lower = origin + length * np.tile([-1, least_scale], 3)
         upper = origin + length * np.tile([2, 2], 3)

@@ -3,11 +3,10 @@
 from typing import Any
 
 from bquantal.analysis.grouped import GroupedFit
+from bquantal.analysis.inference_data import is_posterior
 from bquantal.analysis.result import Fit
-from bquantal.analysis.summary import is_posterior
 from bquantal.core.data import Counts
 from bquantal.core.errors import InputError
-from bquantal.inference.protocol import FlexibleFit
 from bquantal.lab.experiment import Experiment
 from bquantal.models.curve import Curve
 from bquantal.models.priors.prior import Prior
@@ -19,7 +18,6 @@ from bquantal.studies.plan import Plan
 _PLOTS: dict[type, Any] = {
     Fit: curves.fit,
     GroupedFit: curves.grouped_fit,
-    FlexibleFit: curves.flexible_fit,
     Prior: curves.prior,
     Curve: curves.curve,
     Counts: curves.data,

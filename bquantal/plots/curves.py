@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from bquantal.analysis.inference_data import StoredPosterior
+from bquantal.analysis.result import Fit
 from bquantal.analysis.summary import summary
 from bquantal.core import checks
-from bquantal.core.axis import to_axis
-from bquantal.core.links import LINKS
-from bquantal.inference.problem import groups
-from bquantal.models.evaluation import host_chances
+from bquantal.core.axis import Axis, to_axis
+from bquantal.core.checks import Floats
+from bquantal.core.evaluation import host_chances
+from bquantal.core.table import Confidence
 from bquantal.plots import marks
 from bquantal.plots.marks import MAIN, named
 
@@ -20,7 +22,7 @@ _COLOURS = ["blue", "orange", "green", "red", "purple", "brown", "pink", "gray",
 
 def data(ax: Any, counts: Any, log: bool = False) -> None:
     marks.level_grid(ax, counts.level, log)
-    marks.observations(ax, counts.level, counts.responses, counts.trials)
+    marks.observations(ax, counts)
 
 
 def curve(ax: Any, curve: Any) -> None:
@@ -28,55 +30,38 @@ def curve(ax: Any, curve: Any) -> None:
     ax.plot(levels, curve.predict(levels), color=MAIN)
 
 
-def fit(ax: Any, fit: Any, p: Any = 0.5, confidence: float = 0.95, **asked: Any) -> None:
-    table = fit.quantile(p, confidence, **asked).dropna()
+def fit(ax: Any, fit: Fit, p: Any = 0.5, confidence: float = 0.95, **asked: Any) -> None:
+    """Any fit of one group. That of MRR1 shows both its parts."""
+    table, inference = fit.quantile(p, confidence, **asked).dropna(), fit.inference
     levels = marks.level_grid(ax, [*fit.data.level, *table["estimate"]], fit.log)
-    marks.observations(ax, fit.data.level, fit.data.responses, fit.data.trials)
-    named(ax.plot(levels, fit.predict(levels), color=MAIN), f"{fit.link.name} fit")
-    limits = fit.probability(
-        levels[np.linspace(0, len(levels) - 1, _BAND_POINTS).astype(int)], confidence
-    )
+    marks.observations(ax, fit.data)
+    label = f"{fit.link.name} fit" if inference.crosses_once else "fit"
+    if "mixing" in inference.attributes:
+        model, local = fit.parametric.predict(levels), fit.local.predict(levels)
+        named(ax.plot(levels, model, "--", color="0.45", linewidth=1.1), "model")
+        named(ax.plot(levels, local, ":", color="C1", linewidth=1.6, zorder=2.5), "local fit")
+        label = f"mix ({fit.mixing:.0%} model)"
+    named(ax.plot(levels, fit.predict(levels), color=MAIN), label)
+    if inference.crosses_once:
+        sparse = levels[np.linspace(0, len(levels) - 1, _BAND_POINTS).astype(int)]
+        limits = fit.probability(sparse, confidence)
+    else:
+        limits = fit.band(confidence=confidence)
     marks.band(ax, limits["level"], limits["lower"], limits["upper"], confidence)
     marks.quantiles(ax, table, fit.predict(table["estimate"]))
 
 
 def grouped_fit(ax: Any, fits: Any, p: Any = 0.5, confidence: float = 0.95, **asked: Any) -> None:
-    checks.require(
-        len(fits) <= _MOST_GROUPS,
-        "The number of groups",
-        len(fits),
-        f"a plot shows at most {_MOST_GROUPS}; plot fits[name]",
-    )
+    rule = f"a plot shows at most {_MOST_GROUPS}; plot fits[name]"
+    checks.require(len(fits) <= _MOST_GROUPS, "The number of groups", len(fits), rule)
     levels = marks.level_grid(ax, fits.data.level, fits.log)
     table = fits.quantile(p, confidence, **asked)
-    for index, ((name, _, part), chances) in enumerate(
-        zip(groups(fits.data), fits.predict(levels), strict=True)
-    ):
+    for index, (name, chances) in enumerate(zip(fits, fits.predict(levels), strict=True)):
         colour, rows = _colour(index), table[table["group"] == name].dropna()
-        marks.observations(ax, part.level, part.responses, part.trials, colour)
-        named(ax.plot(levels, chances, color=colour), name if len(rows) else f"{name} (no fit)")
+        marks.observations(ax, fits.data.subset(fits.data.group_codes == index), colour)
+        label = f"{name} (no fit)" if name in fits.failures else name
+        named(ax.plot(levels, chances, color=colour), label)
         marks.quantiles(ax, rows, fits.predict(rows["estimate"])[index], colour)
-
-
-def flexible_fit(ax: Any, fit: Any, p: Any = 0.5, confidence: float = 0.95, **asked: Any) -> None:
-    """An MRR1 fit with both its parts, a local fit, or a model with named parameters."""
-    levels = marks.level_grid(ax, fit.data.level, fit.log)
-    marks.observations(ax, fit.data.level, fit.data.responses, fit.data.trials)
-    label = "fit"
-    if hasattr(fit, "mixing"):
-        named(
-            ax.plot(levels, fit.parametric.predict(levels), "--", color="0.45", linewidth=1.1),
-            "model",
-        )
-        named(
-            ax.plot(levels, fit.local.predict(levels), ":", color="C1", linewidth=1.6, zorder=2.5),
-            "local fit",
-        )
-        label = f"mix ({fit.mixing:.0%} model)"
-    named(ax.plot(levels, fit.predict(levels), color=MAIN), label)
-    limits, table = fit.band(confidence=confidence), fit.quantile(p, confidence, **asked)
-    marks.band(ax, limits["level"], limits["lower"], limits["upper"], confidence)
-    marks.quantiles(ax, table, table["p"])
 
 
 def prior(ax: Any, prior: Any, count: int = 60) -> None:
@@ -91,49 +76,43 @@ def prior(ax: Any, prior: Any, count: int = 60) -> None:
 
 def posterior(ax: Any, result: Any, confidence: float = 0.95, side: str = "both") -> None:
     """The curve's median and band. Where the draws do not define the curve, the density of L_p."""
-    draws, table = result.posterior, summary(result, confidence, side=side).table
-    if "curve" not in draws and draws.attrs["link"] not in LINKS:
-        for p in draws["p"].values:
-            levels = draws["L_p"].sel(p=p).values
-            span = np.nanquantile(levels, [0.005, 0.995])
-            named(
-                ax.hist(levels.ravel(), 60, tuple(span), density=True, histtype="step")[2],
-                f"L{100 * p:g}",
-            )
-        ax.set(xlabel="L_p", ylabel="posterior density")
+    stored, table = StoredPosterior.of(result), summary(result, confidence, side=side).table
+    if stored.curve_levels is None and stored.link is None:
+        _level_densities(ax, stored)
         return
-    level, trials = result.constant_data["level"].values, result.constant_data["trials"].values
-    responses, grouped = result.observed_data["responses"].values, "group" in draws.dims
-    grid = marks.level_grid(ax, [*level, *table["estimate"]], bool(draws.attrs["log"]))
-    for index, name in enumerate(draws["group"].values if grouped else ["posterior median"]):
-        rows = result.constant_data["group_index"].values == index if grouped else slice(None)
-        colour = _colour(index) if grouped else MAIN
-        own = table[table["group"] == name] if grouped else table
-        marks.observations(
-            ax, level[rows], responses[rows], trials[rows], colour if grouped else marks.INK
+    parts = [stored.data(index) for index in range(len(stored.groups))]
+    shown = np.concatenate([*(part.level for part in parts), table["estimate"]])
+    grid = marks.level_grid(ax, shown, bool(stored.attrs["log"]))
+    for index, (name, part) in enumerate(zip(stored.groups, parts, strict=True)):
+        points, line, marker = (
+            (marks.INK, MAIN, marks.ACCENT) if name is None else [_colour(index)] * 3
         )
-        levels, chances = _curve_draws(draws.sel(group=name) if grouped else draws, grid)
-        middle, lower, upper = np.quantile(
-            chances, [0.5, 0.5 - confidence / 2, 0.5 + confidence / 2], axis=0
-        )
-        named(ax.plot(levels, middle, color=colour), name)
-        marks.band(ax, levels, lower, upper, confidence, colour)
-        marks.quantiles(
-            ax, own, np.interp(own["estimate"], levels, middle), colour if grouped else marks.ACCENT
-        )
+        marks.observations(ax, part, points)
+        levels, chances = _curve_draws(stored, index, grid)
+        middle, lower, upper = np.quantile(chances, Confidence.of(confidence).chances, axis=0)
+        named(ax.plot(levels, middle, color=line), "posterior median" if name is None else name)
+        marks.band(ax, levels, lower, upper, confidence, line)
+        own = table if name is None else table[table["group"] == name]
+        marks.quantiles(ax, own, np.interp(own["estimate"], levels, middle), marker)
 
 
-def _curve_draws(draws: Any, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if "curve" in draws:
-        levels = draws["curve_level"].values
-        return levels, draws["curve"].values.reshape(-1, len(levels))
-    location, scale, floor, ceiling = (
-        draws[name].values.reshape(-1, 1)[::4] if name in draws else absent
-        for name, absent in (("location", 0), ("scale", 1), ("floor", 0), ("ceiling", 1))
-    )
-    log = bool(draws.attrs["log"])
-    z = (to_axis(levels, log) - to_axis(location, log)) / scale
-    return levels, host_chances(LINKS[draws.attrs["link"]], z, floor, ceiling)
+def _level_densities(ax: Any, stored: StoredPosterior) -> None:
+    for index, name in enumerate(stored.groups):
+        for p, levels in zip(stored.p, stored.draws("L_p", index).T, strict=True):
+            if not np.isnan(levels).all():
+                span = tuple(np.nanquantile(levels, [0.005, 0.995]))
+                outline = ax.hist(levels, 60, span, density=True, histtype="step")[2]
+                named(outline, f"L{100 * p:g}{'' if name is None else f', {name}'}")
+    ax.set(xlabel="L_p", ylabel="posterior density")
+
+
+def _curve_draws(stored: StoredPosterior, index: int, levels: Floats) -> tuple[Floats, Floats]:
+    if stored.curve_levels is not None:
+        return stored.curve_levels, stored.draws("curve", index)
+    location, scale = (stored.draws(name, index)[:, None] for name in ("location", "scale"))
+    log = bool(stored.attrs["log"])
+    z = Axis(to_axis(location, log), scale, log).standardize(levels)
+    return levels, stored.asymptotes(index).absolute(host_chances(stored.link, z))
 
 
 def _colour(index: int) -> str:

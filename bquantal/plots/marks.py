@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bquantal.core.checks import Floats
+from bquantal.core.data import Counts
 
 MAIN, ACCENT, INK = "C0", "C3", "0.15"
 _MOST_POINTS = 150
@@ -30,11 +31,9 @@ def level_grid(ax: Any, levels: Any, log: bool, count: int = 200) -> Floats:
     return grid
 
 
-def observations(
-    ax: Any, level: Floats, responses: Floats, trials: Floats, colour: str = INK
-) -> None:
+def observations(ax: Any, data: Counts, colour: str = INK) -> None:
     """The share responding at each level, by area of trials. Controls sit at the left edge."""
-    table = pd.DataFrame({"level": level, "responses": responses, "trials": trials})
+    table = Counts.to_frame(data)
     controls = (table["level"] <= 0) & (ax.get_xscale() == "log")
     for rows, marker in ((table[~controls], "o"), (table[controls], "<")):
         bins = (

@@ -14,7 +14,7 @@ _STYLES = ["-", "--", ":", "-."]
 def history(ax: Any, test: Any, confidence: float = 0.95) -> None:
     """Each run's level and response, with the estimate and its narrowing interval."""
     checks.require(len(test), "The number of runs", len(test), "there is nothing to plot yet")
-    table, log = test.history(confidence), getattr(test.design, "log", False)
+    table, log = test.history(confidence), test.log
     ax.set(xlabel="run", ylabel="level", yscale="log" if log else "linear")
     ax.xaxis.get_major_locator().set_params(integer=True)
     for response, text, face in ((1, "response", INK), (0, "no response", "white")):

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from bquantal.core.answers import plain
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
 from bquantal.reading import cells, columns
-from bquantal.reading.answers import plain
 from bquantal.reading.sheets import Sheet
 
 _TOTALS = {"total", "totals", "subtotal", "grandtotal", "sum", "mean", "average"}

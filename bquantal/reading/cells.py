@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bquantal.core.answers import answer, plain
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
-from bquantal.reading.answers import answer, plain
 
 _SIGNS = str.maketrans({"\u2212": "-", "\u2019": "'", "\xa0": " ", "\u202f": " "})
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+"

@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bquantal.core import checks
+from bquantal.core import checks, padding
 from bquantal.core.compiling import compiled
 from bquantal.core.errors import InputError
 from bquantal.core.rows import Rows
-from bquantal.designs.base import DesignProtocol
 from bquantal.designs.estimators import Estimator
+from bquantal.designs.protocol import Driven
 from bquantal.designs.seeds import level_noise, proposal_key, specimens
 from bquantal.designs.stopping import Watch
 from bquantal.simulation.truths import expose
@@ -41,9 +41,8 @@ class Stages(NamedTuple):
     @classmethod
     def at(cls, in_full: Sequence[int], estimate_only: Sequence[int] = ()) -> "Stages":
         """Padded to a few sizes, so that other run counts cost no compile."""
-        runs, size = np.union1d(in_full, estimate_only).astype(np.int32), _FEWEST_STAGES
-        while size < runs.size:
-            size *= 4
+        runs = np.union1d(in_full, estimate_only).astype(np.int32)
+        size = padding.capacity_for(runs.size, _FEWEST_STAGES)
         padded = np.pad(runs, (0, size - runs.size), mode="edge")
         return cls(padded, np.isin(padded, in_full), np.int32(runs.size))
 
@@ -54,7 +53,7 @@ class Job(NamedTuple):
     It holds every truth of a study and the number of one, so that all share one compile.
     """
 
-    design: DesignProtocol
+    design: Driven
     truths: tuple[Any, ...]
     truth_number: np.int32
     estimator: Estimator
@@ -109,10 +108,7 @@ def checked_replications(replications: Any) -> int:
 
 
 def capacity_for(runs: int) -> int:
-    capacity = _SMALLEST_CAPACITY
-    while capacity < runs:
-        capacity *= 2
-    return capacity
+    return padding.capacity_for(runs, _SMALLEST_CAPACITY, growth=2)
 
 
 def chunks_per_task(job: Job, chunk_size: int) -> int:

@@ -11,14 +11,14 @@ import numpy as np
 from bquantal.core import checks
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
-from bquantal.designs.base import DesignProtocol, require_design
 from bquantal.designs.estimators import ESTIMATORS, Estimator
+from bquantal.designs.protocol import DesignProtocol, Driven
 from bquantal.designs.seeds import checked_seed
 from bquantal.designs.stopping import Stop
 from bquantal.simulation import engine
 from bquantal.simulation.engine import Job, Outcome, Report, Stages
 from bquantal.simulation.tally import Tally
-from bquantal.simulation.targets import Target
+from bquantal.simulation.targets import TrueLevels
 from bquantal.simulation.truths import as_truth
 from bquantal.simulation.workers import Workers
 
@@ -41,7 +41,7 @@ class Simulation:
     """
 
     def __init__(self, job: Job, runs: int, found: Outcome | Tally) -> None:
-        self.design, self.truth, self.runs = job.design, job.truth, runs
+        self.design, self.truth, self.runs = job.design.rule, job.truth, runs
         self.p, self.estimator, self._found = job.estimator.p, job.estimator.name, found
         kept: Any = found if isinstance(found, Outcome) else Outcome(Report(*[None] * 5))
         self.estimate, self.lower, self.upper, self.responded, self.runs_used = jax.tree.map(
@@ -51,10 +51,10 @@ class Simulation:
         self.replications = found.tests if isinstance(found, Tally) else len(self.estimate)
 
     @cached_property
-    def _target(self) -> Target:
+    def _target(self) -> TrueLevels:
         if isinstance(self._found, Tally):
             return self._found.target
-        return Target.of(self.truth, self.p, self.estimate)
+        return TrueLevels.of(self.truth, self.p, self.estimate)
 
     @cached_property
     def _tally(self) -> Tally:
@@ -171,7 +171,7 @@ def simulate(
         chunk_size: Replications computed side by side. It changes speed, not results.
         progress: Show a bar once a simulation has taken two seconds.
     """
-    require_design(design)
+    driven = Driven.of(design)
     runs, replications = engine.checked_runs(runs), engine.checked_replications(replications)
     keep = will_keep(keep, replications)
     if paths:
@@ -180,14 +180,14 @@ def simulate(
         checks.require(cells <= MAX_PATH_CELLS, "runs * replications", cells, rule)
         checks.require(keep, "keep", keep, "paths=True needs every test kept")
     job = Job(
-        design,
+        driven,
         (as_truth(truth),),
         np.int32(0),
-        Estimator.of(design, estimator, confidence, p=p),
+        Estimator.of(driven, estimator, confidence, p=p),
         Stages.final(runs),
         checked_seed(seed),
         engine.capacity_for(runs),
-        None if stop is None else stop.watching(design, estimator, p),
+        None if stop is None else stop.watching(driven, estimator, p),
         bool(paths),
     )
     store, tally = Store(replications), Tally(job.truth, job.estimator.p, [runs])

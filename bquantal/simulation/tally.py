@@ -6,7 +6,7 @@ import numpy as np
 
 from bquantal.core.checks import Floats
 from bquantal.simulation.engine import Report
-from bquantal.simulation.targets import Target
+from bquantal.simulation.targets import TrueLevels
 
 # Medians cannot be summed, and come from this many tests: good to about 0.4%.
 MEDIAN_SAMPLE = 100_000
@@ -18,7 +18,7 @@ class Tally:
     Errors, coverage and widths count only the tests that gave an estimate.
     """
 
-    target: Target
+    target: TrueLevels
 
     def __init__(self, truth: Any, p: float, runs: Any) -> None:
         self._truth, self._p, self._runs, self.tests = truth, p, np.asarray(runs, float), 0
@@ -28,7 +28,7 @@ class Tally:
     def add(self, report: Report) -> Floats:
         """Count the next tests in order, and return their errors; NaN where a test failed."""
         if not self.tests:
-            self.target = Target.of(self._truth, self._p, report.estimate[:, -1])
+            self.target = TrueLevels.of(self._truth, self._p, report.estimate[:, -1])
         exists = np.isfinite(report.estimate)
         true = self.target.nearest(report.estimate, self.tests)
         error = np.where(exists, report.estimate - true, np.nan)

@@ -11,10 +11,10 @@ from jax import Array
 from bquantal.core.axis import from_axis, to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.crossings import crossings
+from bquantal.core.crossings import Crossings
 from bquantal.core.errors import InputError
+from bquantal.core.padding import in_pieces
 from bquantal.models.curve import Curve
-from bquantal.models.evaluation import in_pieces
 from bquantal.simulation.truths import Drawn, Truth, without_noise
 
 _SAMPLE = 10_000
@@ -22,7 +22,7 @@ _GRID = 2049
 _FARTHEST = 1e7
 
 
-class Target(NamedTuple):
+class TrueLevels(NamedTuple):
     """`levels` has every crossing of p by one true curve, or L_p for each of many drawn curves."""
 
     truth: Any
@@ -32,7 +32,7 @@ class Target(NamedTuple):
     spread: float
 
     @classmethod
-    def of(cls, truth: Any, p: float, estimates: Floats) -> "Target":
+    def of(cls, truth: Any, p: float, estimates: Floats) -> "TrueLevels":
         truth, sample = without_noise(truth), estimates[:_SAMPLE]
         sample = sample[np.isfinite(sample)]
         low, centre, high = np.percentile(sample, [10, 50, 90]) if sample.size else (0, 0, 0)
@@ -59,7 +59,7 @@ class Target(NamedTuple):
         """
         truth, levels = self.truth, self.levels
         if isinstance(truth, Drawn) or (
-            isinstance(truth, Curve) and truth.bounded_link.ends == (0, 1)
+            isinstance(truth, Curve) and truth.asymptotes.ends == (0, 1)
         ):
             standard = Curve(truth.link)
             units = truth.scale * (levels if truth.log else 1)
@@ -86,7 +86,7 @@ def _offsets(farthest: float) -> Floats:
 def _crossings(truth: Truth, p: float, centre: float, spread: float) -> Floats:
     """Every level at which the curve passes p, to rounding. The search is finest at `centre`."""
     curve, grid = partial(in_pieces, _evaluate, truth), centre + spread * _offsets(_FARTHEST)
-    return np.array([each.position for each in crossings(curve, grid, curve(grid), p, rounds=11)])
+    return Crossings.on_grid(grid, curve(grid), p).refined(lambda at: curve(at) - p, 11).position
 
 
 def _bound(truth: Truth, level: float, spread: float, log: bool) -> float:

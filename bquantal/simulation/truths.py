@@ -1,6 +1,8 @@
 """True response curves for simulations, beyond `bq.Curve`, a fit or a plain JAX function."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import equinox as eqx
@@ -9,13 +11,15 @@ import numpy as np
 from jax import Array
 
 from bquantal.core import checks
-from bquantal.core.axis import from_axis, to_axis
+from bquantal.core.axis import Axis, to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
 from bquantal.core.links import LINKS, Link, LinkLike, as_link
+from bquantal.core.user_code import TracedElementwise
 from bquantal.designs.seeds import checked_seed
 from bquantal.models.curve import Curve
-from bquantal.models.priors.forms import checked_prior
+from bquantal.models.priors.forms import NumPyroForm, as_form
+from bquantal.models.priors.prior import Prior
 
 __all__ = ["Drawn", "Mixture", "Noisy", "Skewed", "from_posterior", "from_prior"]
 
@@ -32,9 +36,19 @@ def as_function(truth: Any) -> Truth:
 
 
 def as_truth(truth: Any) -> Any:
+    """The truth as it is now, whatever its code reads from outside."""
     if hasattr(truth, "posterior"):
-        return from_posterior(truth)
-    return truth if isinstance(truth, Drawn | Noisy) else as_function(truth)
+        truth = from_posterior(truth)
+    if isinstance(truth, Noisy):
+        return replace(truth, truth=as_truth(truth.truth))
+    truth = truth if isinstance(truth, Drawn) else as_function(truth)
+    if isinstance(truth, Curve | Drawn):
+        return replace(truth, link=truth.link.traced())
+    return TracedElementwise(partial(_chance, truth), 0.0, role="the true curve")
+
+
+def _chance(truth: Truth, level: Array) -> Array:
+    return jnp.asarray(truth(level), float).reshape(())
 
 
 class Skewed(eqx.Module):
@@ -97,7 +111,7 @@ class Drawn(eqx.Module):
     def quantile(self, p: float = 0.5) -> Floats:
         """L_p of each curve."""
         z_p = Curve(self.link).quantile(p)
-        return from_axis(to_axis(self.location, self.log) + z_p * self.scale, self.log)
+        return Axis(to_axis(self.location, self.log), self.scale, self.log).level_at(z_p)
 
 
 def from_prior(
@@ -110,14 +124,15 @@ def from_prior(
     seed: int = 0,
 ) -> Drawn:
     """Curves from a dict of NumPyro distributions, or a NumPyro model, for location and scale."""
-    from bquantal.models.priors.sites import Sites, curve_draws
-
-    prior = checked_prior(prior, log)
+    form, random = as_form(prior, log), np.random.default_rng(checked_seed(seed))
+    count, sign = checks.whole("draws", draws, 1, 10**7), -1 if falling else 1
+    if isinstance(form, NumPyroForm):
+        drawn = form.own_sites.curve_draws(random, count, log).values
+        return Drawn(link, drawn["location"], sign * drawn["scale"], log)
     rule = 'give NumPyro distributions for "location" and "scale", or a model with those sites'
-    checks.require(isinstance(prior, Mapping) or callable(prior), "prior", prior, rule)
-    random = np.random.default_rng(checked_seed(seed))
-    drawn = curve_draws(Sites.of(prior), random, checks.whole("draws", draws, 1, 10**7), log)
-    return Drawn(link, drawn["location"], drawn["scale"] * (-1 if falling else 1), log)
+    checks.require(isinstance(prior, Prior), "prior", prior, rule)
+    location, scale = prior.draw(count, seed)
+    return Drawn(link, location, sign * abs(scale), log)
 
 
 def from_posterior(idata: Any, link: Any = None, *, log: bool | None = None) -> Drawn:
@@ -125,7 +140,7 @@ def from_posterior(idata: Any, link: Any = None, *, log: bool | None = None) -> 
     draws = getattr(idata, "posterior", None)
     if draws is None or not {"location", "scale"} <= set(draws.data_vars):
         raise InputError("Give the result of bq.posterior, with draws of location and scale.")
-    if extra := {"floor", "ceiling", "mixing"} & set(draws.data_vars):
+    if extra := {"floor", "ceiling", "mixing"} & {*draws.data_vars, *draws.attrs}:
         raise InputError(f"The posterior has {sorted(extra)}; only plain curves can be drawn.")
     if link is None and (link := draws.attrs.get("link")) not in LINKS:
         raise InputError("The posterior names no built-in link: use from_posterior(idata, link).")
@@ -159,7 +174,9 @@ class Noisy(eqx.Module):
     ) -> None:
         if isinstance(truth, Noisy):
             raise InputError("The truth is noisy already; give one spread for all the noise.")
-        self.truth, self.spread = as_truth(truth), checks.number("spread", spread)
+        is_drawn = isinstance(truth, Drawn) or hasattr(truth, "posterior")
+        self.truth = truth if is_drawn else as_function(truth)
+        self.spread = checks.number("spread", spread)
         checks.require(self.spread >= 0, "spread", spread, "it cannot be negative")
         self.log, self.measured = bool(log), bool(measured)
 

@@ -17,7 +17,6 @@ from tqdm import tqdm
 from bquantal.core import checks
 from bquantal.core.devices import DeviceName, on_device
 from bquantal.core.errors import InputError
-from bquantal.designs.estimators import has_asymptotes
 from bquantal.simulation import engine
 from bquantal.simulation.engine import Job, Outcome
 
@@ -164,7 +163,7 @@ def chunk_size_for(job: Job, platform: str, replications: int) -> int:
         weight = max(job.capacity, 768 if on_grid else 192 if has_profile else 96)
         return max(16, 128 * 96 // weight)
     # An accelerator wants all the work that a few GB hold. Few sizes mean few compiles.
-    grid_weight = 384 * (16 if has_asymptotes(job.design) else 1)
+    grid_weight = 384 * (1 if job.design.asymptotes.are_plain else 16)
     weight = max(job.capacity, grid_weight if on_grid else 96, 32 * job.stages.runs.size)
     size = 256
     while size < replications and 4 * size * weight <= 2**18 * 96:

@@ -13,8 +13,9 @@ import pandas as pd
 
 from bquantal.core import checks
 from bquantal.core.errors import InputError
-from bquantal.designs.base import Design, DesignProtocol, is_design, require_design
+from bquantal.designs.base import Design
 from bquantal.designs.estimators import Estimator
+from bquantal.designs.protocol import Driven, is_design
 from bquantal.designs.seeds import checked_seed
 from bquantal.simulation import engine
 from bquantal.simulation.engine import Job, Outcome, Stages
@@ -145,12 +146,10 @@ def _stages(counts: list[int], every: int | None) -> Stages:
 
 def _entrants(
     designs: Mapping[str, Any], guesses: Any
-) -> Iterator[tuple[dict[str, str], dict[str, DesignProtocol]]]:
+) -> Iterator[tuple[dict[str, str], dict[str, Driven]]]:
     """For each guess, its label and the designs that hold it."""
     if guesses is None:
-        for design in designs.values():
-            require_design(design)
-        yield {}, dict(designs)
+        yield {}, {name: Driven.of(design) for name, design in designs.items()}
         return
     rule = 'give them by name, as {"low": (location, scale)} or {"low": {"location": 7}}'
     checks.require(isinstance(guesses, Mapping) and len(guesses), "guesses", guesses, rule)
@@ -163,7 +162,7 @@ def _entrants(
         yield {"guess": label}, {name: _guessing(name, designs[name], settings) for name in designs}
 
 
-def _guessing(name: str, design: Any, settings: Mapping[str, Any]) -> DesignProtocol:
+def _guessing(name: str, design: Any, settings: Mapping[str, Any]) -> Driven:
     build = design
     if is_design(design):
         # These are in the level's units, and would keep the old guess alive beside the new.
@@ -178,8 +177,7 @@ def _guessing(name: str, design: Any, settings: Mapping[str, Any]) -> DesignProt
         design = build(**settings) if callable(build) else build
     except TypeError as error:
         raise InputError(f"Design {name!r} cannot be built from {settings}: {error}.") from error
-    require_design(design)
-    return design
+    return Driven.of(design)
 
 
 def _run(cells: list[_Cell], replications: int, key: list[str] | None, workers: Workers) -> Study:

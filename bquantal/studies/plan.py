@@ -10,8 +10,8 @@ import pandas as pd
 
 from bquantal.core import checks
 from bquantal.core.errors import BquantalError
-from bquantal.designs.base import DesignProtocol, require_design
 from bquantal.designs.estimators import ESTIMATORS, Estimator
+from bquantal.designs.protocol import DesignProtocol, Driven
 from bquantal.designs.seeds import checked_seed
 from bquantal.simulation import engine
 from bquantal.simulation.engine import Job, Stages
@@ -88,18 +88,18 @@ def plan(
         assurance: The chance that a test is to reach it.
         max_runs: Give up beyond this.
     """
-    require_design(design)
+    driven = Driven.of(design)
     half_width = checks.positive("half_width", half_width)
     assurance = checks.probability("assurance", assurance)
     max_runs = engine.checked_runs(max_runs, "max_runs")
     replications, root = engine.checked_replications(replications), checked_seed(seed)
-    method = Estimator.of(design, estimator, checks.probability("confidence", confidence), p=p)
+    method = Estimator.of(driven, estimator, checks.probability("confidence", confidence), p=p)
     truths, workers = (as_truth(truth),), Workers(executor, device, chunk_size, progress)
 
     def try_between(too_few: int, most: int) -> pd.DataFrame:
         runs = np.unique(np.ceil(np.linspace(too_few, most, _TRIES_AT_ONCE + 1)[1:]).astype(int))
         capacity = engine.capacity_for(_FIRST_CAPACITY if most <= _FIRST_CAPACITY else max_runs)
-        job = Job(design, truths, np.int32(0), method, Stages.at(runs.tolist()), root, capacity)
+        job = Job(driven, truths, np.int32(0), method, Stages.at(runs.tolist()), root, capacity)
         return _precision(job, runs, half_width, replications, workers)
 
     table = try_between(0, min(_FIRST_TRY, max_runs))

@@ -1,91 +1,147 @@
-"""The two ways in which the sampler's vector maps to a model's parameters."""
+"""The two ways in which the sampler's vector maps to one group's parameters."""
 
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpyro.distributions.transforms import biject_to
+from scipy.special import betaln, logit
 
-from bquantal.core.axis import to_axis
 from bquantal.core.checks import Floats
-from bquantal.core.compiling import own_settings
+from bquantal.core.data import Data
+from bquantal.core.knots import Knots
 from bquantal.core.rows import Rows
-from bquantal.inference.bayes.grid import Density, settled
+from bquantal.core.user_code import Traced
+from bquantal.inference.bayes.grid import settled
+from bquantal.inference.bayes.model import NUISANCE_PRIORS, BayesModel
+from bquantal.inference.bayes.nuts import Draw
 from bquantal.inference.bayes.transport import Transport
 from bquantal.models.asymptotes import BoundedLink
 from bquantal.models.curve import Curve
-
-Mapping = Callable[[Array], tuple[dict[str, Array], Array]]
+from bquantal.models.model import guess_asymptotes
+from bquantal.models.priors.density import Density, in_user_units, log_stretch
+from bquantal.models.priors.sites import Draws, Sites
+from bquantal.models.steps import Steps
 
 _GRID = (24, 24)
 
 
-class Transported(NamedTuple):
-    """Location and scale through a `Transport`; then nuisance parameters on the logit scale.
+def with_shares(draw: Draw, priors: dict[str, Any], log_odds: Any) -> Draw:
+    """Add parameters from 0 to 1, which have beta priors and are sampled as log odds."""
+    for (name, (a, b)), each in zip(priors.items(), log_odds, strict=True):
+        log_share, log_rest = jax.nn.log_sigmoid(each), jax.nn.log_sigmoid(-each)
+        log_prior = jnp.sum((a - 1) * log_share + (b - 1) * log_rest - betaln(a, b))
+        draw = Draw(
+            draw.values | {name: jnp.exp(log_share)},
+            draw.log_prior | {name: log_prior},
+            draw.adjustment + jnp.sum(log_share + log_rest),
+        )
+    return draw
 
-    `link` and `rows` only have to approximate the model. They shape the map, not the posterior.
-    So do `walls`: the rows that bound the location of a steep curve.
+
+def with_nuisances(draw: Draw, names: tuple[str, ...], log_odds: Any) -> Draw:
+    return with_shares(draw, {name: NUISANCE_PRIORS[name] for name in names}, log_odds)
+
+
+class Approximation(NamedTuple):
+    """A two-parameter model near the real one, for quadrature, with its nuisances held fixed."""
+
+    link: BoundedLink
+    rows: Rows
+    nuisance_log_odds: Floats
+
+    @classmethod
+    def of(cls, model: BayesModel, data: Data) -> "Approximation":
+        assert model.frame is not None
+        typical_trials = max(data.trials.sum() / max(len(data), 1), 1)
+        correlation = np.clip((model.dispersion - 1) / typical_trials, 0.01, 0.3)
+        weight = 1 / (1 + correlation * (data.trials - 1)) if model.rows.is_beta_binomial else 1
+        position = model.frame.standardize(data.level)
+        rows = Rows.pack(position, weight * data.responses, weight * data.trials)
+        asymptotes = guess_asymptotes(data, model.problem.asymptotes)
+        guesses = asymptotes._asdict() | {"correlation": correlation}
+        log_odds = logit([guesses[name] for name in model.nuisances])
+        return cls(BoundedLink(model.frame.link, asymptotes), rows, log_odds)
+
+    def as_step(self, frame: Curve, data: Data) -> Rows:
+        """The rows without the outcomes that the best step puts down to the floor or the ceiling."""
+        if self.link.asymptotes.are_plain or not len(data):
+            return self.rows
+        knots = Knots.pool(data, frame.axis)
+        between = Steps.of(knots, np.zeros(2), self.link.asymptotes, 1).value[::2]
+        last_low = np.append(-np.inf, knots.level)[between.argmax()]
+        rows = self.rows
+        return Rows(
+            rows.level, rows.trials * (rows.level > last_low), rows.trials, rows.count, rows.block
+        )
+
+
+class Transported(NamedTuple):
+    """Location and scale through a `Transport`, and then the nuisances.
+
+    The approximation and its step shape the map only, and not the posterior.
     """
 
     density: Density
     frame: Curve
-    link: BoundedLink
-    rows: Rows
     nuisances: tuple[str, ...]
-    walls: Rows
+    approximation: Approximation
+    step: Rows
 
-    def prepared(self) -> Mapping:
-        grid = settled(self.density, self.link, self.rows, shape=_GRID)
-        transport = Transport.of(grid, self.frame.link, self.walls)
+    @classmethod
+    def of(
+        cls, model: BayesModel, density: Density, chains: int, random: np.random.Generator
+    ) -> tuple["Transported", Floats]:
+        """The coordinates, and where the chains start in them."""
+        assert model.frame is not None
+        near = Approximation.of(model, model.problem.data)
+        centre = np.append([0, 0], near.nuisance_log_odds)
+        step = near.as_step(model.frame, model.problem.data)
+        starts = centre + random.uniform(-1, 1, (chains, len(centre)))
+        return cls(density, model.frame, model.nuisances, near, step), starts
 
-        def unconstrained(x: Array) -> tuple[dict[str, Array], Array]:
-            location, log_scale, log_jacobian = transport(x[:2])
-            values = {
-                "location": to_axis(self.frame.location, self.frame.log)
-                + self.frame.scale * location,
-                "scale": jnp.log(abs(self.frame.scale)) + log_scale,
-            }
-            return values | dict(zip(self.nuisances, x[2:], strict=True)), log_jacobian
+    def prepared(self) -> Callable[[Array], Draw]:
+        grid = settled(self.density, *self.approximation[:2], shape=_GRID)
+        transport = Transport.of(grid, self.frame.link, self.step)
 
-        return unconstrained
+        def draw_at(x: Array) -> Draw:
+            *standard, log_jacobian = transport(x[:2])
+            stretch = log_stretch(self.frame, *standard)
+            log_prior = {"location_and_scale": self.density.log_density(*standard) - stretch}
+            draw = Draw(in_user_units(self.frame, *standard), log_prior, log_jacobian + stretch)
+            return with_nuisances(draw, self.nuisances, x[2:])
+
+        return draw_at
 
 
 class Standardised(NamedTuple):
-    """NumPyro's own unconstrained values, in units of their prior spread."""
+    """NumPyro's own unconstrained values in units of their prior spread, and then the nuisances."""
 
+    constrained: Traced
     centres: dict[str, Any]
     spreads: dict[str, Any]
+    nuisances: tuple[str, ...]
 
     @classmethod
-    @own_settings()
-    def of(
-        cls, supports: dict[str, Any], draws: dict[str, Floats]
-    ) -> tuple["Standardised", Floats]:
-        """The coordinates, and the prior draws in them."""
-        free = {
-            name: np.asarray(biject_to(supports[name]).inv(draws[name]))
-            for name in sorted(supports)
-        }
-        quartiles = {name: np.nanpercentile(x, [25, 50, 75], axis=0) for name, x in free.items()}
-        self = cls(
-            {name: q[1] for name, q in quartiles.items()},
-            {name: (q[2] - q[0]) / 1.35 for name, q in quartiles.items()},
-        )
-        columns = [
-            ((x - self.centres[n]) / self.spreads[n]).reshape(len(x), -1) for n, x in free.items()
-        ]
-        return self, np.concatenate(columns, axis=1)
+    def of(cls, sites: Sites, draws: Draws, nuisances: Any) -> tuple["Standardised", Floats]:
+        """The coordinates, and the prior's draws in them."""
+        constrained, centres, spreads, columns = sites.constrainer(draws), {}, {}, []
+        for name, values in sorted(draws.unconstrained.items()):
+            low, centres[name], high = np.nanpercentile(values, [25, 50, 75], axis=0)
+            spreads[name] = (high - low) / 1.35 + (high == low) * 1e-3 * (abs(high) + 1e-3)
+            columns.append(((values - centres[name]) / spreads[name]).reshape(len(values), -1))
+        points = np.column_stack([*columns, *(logit(draws.values[name]) for name in nuisances)])
+        return cls(constrained, centres, spreads, nuisances), points
 
-    def prepared(self) -> Mapping:
-        def unconstrained(x: Array) -> tuple[dict[str, Array], Array]:
-            values, end = {}, 0
-            for name in sorted(self.centres):
-                shape = jnp.shape(self.centres[name])
-                start, end = end, end + math.prod(shape)
-                values[name] = self.centres[name] + self.spreads[name] * x[start:end].reshape(shape)
-            return values, jnp.zeros(())
+    def prepared(self) -> Callable[[Array], Draw]:
+        def draw_at(x: Array) -> Draw:
+            free, end = {}, 0
+            for name, centre in sorted(self.centres.items()):
+                start, end = end, end + math.prod(jnp.shape(centre))
+                free[name] = centre + self.spreads[name] * x[start:end].reshape(jnp.shape(centre))
+            return with_nuisances(Draw(*self.constrained(free)), self.nuisances, x[end:])
 
-        return unconstrained
+        return draw_at

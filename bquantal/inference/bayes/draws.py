@@ -7,57 +7,60 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bquantal.core.axis import from_axis, to_axis
+from bquantal.core.axis import Axis, from_axis, to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.crossings import first_zero, passes
-from bquantal.inference.bayes.model import FunctionFamily, LinkFamily
-from bquantal.inference.bayes.problem import Problem
+from bquantal.core.crossings import Crossings, first_zero
+from bquantal.core.evaluation import host_quantiles
+from bquantal.inference.bayes.model import BayesModel, RowModel
+from bquantal.inference.problem import OUTWARD
 
-_INSIDE, _OUTSIDE = np.linspace(0, 1, 257), np.geomspace(0.01, 100, 32)
+_OUTSIDE = OUTWARD[::6]
+_GRID = np.concatenate([-_OUTSIDE[::-1], np.linspace(0, 1, 257), 1 + _OUTSIDE])
 
 
 def with_levels(
-    problem: Problem, draws: dict[str, Floats], p: Floats, absolute: bool
+    model: BayesModel, draws: dict[str, Floats], p: Floats, absolute: bool
 ) -> dict[str, Floats]:
-    """The draws as they are reported: with L_p for each p, and the scale signed."""
-    family, level = problem.model.family, problem.assay.data.level
-    if isinstance(family, LinkFamily):
-        levels = [_link_levels(family, draws, each, absolute) for each in p]
-        draws = draws | {"scale": family.sign * draws["scale"]}
+    """The draws as they are reported: with L_p for each p, and a link's scale signed."""
+    asymptotes, signed = model.problem.asymptotes.filled(draws), model.rows.signed(draws)
+    shares = [asymptotes.relative(each) if absolute else each for each in p]
+    if model.frame is None:
+        levels = _lowest_crossings(model, draws, shares)
     else:
-        tested = to_axis(level[level > 0] if family.log else level, family.log)
-        levels = _first_crossings(family, draws, p, tested)
-    return {"L_p": np.stack(levels, axis=-1), **draws}
+        link, log = model.frame.link, model.frame.log
+        axis = Axis(to_axis(signed["location"], log), signed["scale"], log)
+        levels = [axis.level_at(host_quantiles(link, share)) for share in shares]
+    return {"L_p": np.stack(levels, axis=-1), **signed}
 
 
 @compiled
-def curves(family: LinkFamily | FunctionFamily, draws: dict[str, Array], levels: Array) -> Array:
-    """The probability of a response, (draw, level). Each draw may have its own row of levels."""
-    by_draw = 0 if levels.ndim > 1 else None
-    return jax.vmap(lambda values, at: family(values)(at), (0, by_draw))(draws, levels)
+def relative_curves(rows: RowModel, draws: dict[str, Array], x: Array) -> Array:
+    """The share of the way from floor to ceiling, (draw, x). Each draw may have its own row of x."""
+
+    def curve(values: dict[str, Array], x: Array) -> Array:
+        return jnp.exp(rows.model.family.log_tails(rows.coefficients(values), x)[0])
+
+    return jax.vmap(curve, (0, 0 if x.ndim > 1 else None))(draws, x)
 
 
-@compiled
-def _link_levels(family: LinkFamily, draws: dict[str, Array], p: Any, absolute: bool) -> Array:
-    curve = family(draws)
-    share = curve.bounded_link.relative(p) if absolute else p
-    return curve.level_at(curve.link.quantile(jnp.where(abs(share - 0.5) < 0.5, share, jnp.nan)))
-
-
-def _first_crossings(
-    family: FunctionFamily, draws: dict[str, Floats], p: Floats, tested: Floats
+def _lowest_crossings(
+    model: BayesModel, draws: dict[str, Floats], shares: list[Any]
 ) -> list[Floats]:
-    """Each draw's lowest crossing of each p among the tested levels, else its nearest outside."""
-    place = np.concatenate([-_OUTSIDE[::-1], _INSIDE, 1 + _OUTSIDE])
-    remoteness = np.maximum(0, np.maximum(-place[:-1], place[1:] - 1))
-    grid, on_axis = tested.min() + np.ptp(tested) * place, family._replace(log=False)
-    table = curves(on_axis, draws, grid)
+    """Each draw's lowest crossing among the tested levels, else its nearest outside them."""
+    problem = model.problem
+    x = to_axis(problem.dosed.level, problem.options.log) if len(problem.dosed) else np.zeros(1)
+    axis = Axis(x.min(), np.ptp(x) or abs(x[0]) or 1.0)
+    table = relative_curves(model.rows, draws, axis.x_at(_GRID))
 
-    def crossing(share: float) -> Floats:
-        cells = passes(table, share)
-        cell = np.where(cells, remoteness, np.inf).argmin(axis=1)
-        found = first_zero(lambda at: curves(on_axis, draws, at) - share, *grid[[cell, cell + 1]])
-        return from_axis(np.where(cells.any(axis=1), found, np.nan), family.log)
+    def levels(share: Any) -> Floats:
+        share = np.reshape(share, (-1, 1))
+        found = Crossings.on_grid(_GRID, table, share)
+        remoteness = np.maximum(0, np.maximum(-found.before, found.after - 1))
+        found = found.least(np.where(remoteness > 0, 1 + remoteness, found.position), len(table))
+        cells = np.nan_to_num(axis.x_at(np.array([found.before, found.after])))
+        x = first_zero(lambda at: relative_curves(model.rows, draws, at) - share, *cells)
+        level = from_axis(np.where(np.isnan(found.position), np.nan, x), problem.options.log)
+        return np.maximum(level, problem.lowest_level(table[:, _GRID < 0]))
 
-    return [crossing(share) for share in p]
+    return [levels(share) for share in shares]

@@ -4,7 +4,7 @@ Everything is in standard units, where the curve rises. Each line of the grid ha
 own range of locations: a fixed grid could not resolve a scale that was guessed far too large.
 """
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,36 +13,20 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from scipy.special import betaincinv
 
-from bquantal.core.checks import Floats
 from bquantal.core.likelihood import log_terms
 from bquantal.core.links import Link
 from bquantal.core.newton import find_root
 from bquantal.core.rows import Rows
-from bquantal.models.asymptotes import BoundedLink
+from bquantal.models.asymptotes import ASYMPTOTE_PRIOR, Asymptotes, BoundedLink
+from bquantal.models.priors.density import Density
 
 SHAPE = (14, 20)
-# The beta distribution of an unknown floor, and of one less an unknown ceiling.
-ASYMPTOTE_PRIOR = (1.0, 5.0)
 _LOG_SCALE_RANGE = 30.0
 # The nodes reach this many spreads from the centre, and crowd toward it.
 _LOCATION_REACH, _SCALE_REACH = 9.0, 5.5
 _STRETCH = 1.6
 _BLUR = 0.7
 _MAX_MOVES = 40
-
-
-class Density(Protocol):
-    """A prior, as a pytree."""
-
-    def log_density(self, location: Array, log_scale: Array) -> Array:
-        """Up to a constant, in standard units. The arguments broadcast."""
-
-    @property
-    def extent(self) -> tuple[ArrayLike, ArrayLike, ArrayLike, ArrayLike]:
-        """Rough centre and spread of the location, then of the log scale."""
-
-    def draw(self, random: np.random.Generator, count: int) -> tuple[Floats, Floats]:
-        """Locations and log scales, on the host."""
 
 
 def _unit_nodes(count: int, reach: float) -> tuple[np.ndarray, np.ndarray]:
@@ -95,8 +79,8 @@ class Grid(NamedTuple):
             return link.cdf(self.z(u))
         assert isinstance(link, BoundedLink)
         shares = jax.nn.softmax(self.layers, axis=0)
-        averaged = BoundedLink(link.link, *(jnp.sum(shares * end, axis=0) for end in link.ends))
-        return averaged.cdf(self.z(u))
+        averaged = Asymptotes(*(jnp.sum(shares * end, axis=0) for end in link.asymptotes.ends))
+        return averaged.absolute(link.link.cdf(self.z(u)))
 
     def z(self, u: ArrayLike) -> Array:
         """The link's argument at each node, with the axes of u first."""
@@ -115,17 +99,19 @@ class Grid(NamedTuple):
         slack: float = 1.0,
     ) -> "Grid":
         """Move the nodes toward the mass and compute the posterior afresh on them: `moves` times,
-        and then for as long as the mass is cramped, by more than `slack` times the usual limits."""
+        and then for as long as it is poorly resolved, by more than `slack` times the usual limits."""
 
         def unfinished(carry: tuple[Array, Grid]) -> Array:
-            return (carry[0] < moves) | (carry[1]._cramped(slack) & (carry[0] < _MAX_MOVES))
+            return (carry[0] < moves) | (
+                carry[1]._is_poorly_resolved(slack) & (carry[0] < _MAX_MOVES)
+            )
 
         def move(carry: tuple[Array, Grid]) -> tuple[Array, Grid]:
             return carry[0] + 1, carry[1]._moved()._evaluated(prior, link, rows)
 
         return lax.while_loop(unfinished, move, (jnp.int32(0), self))[1]
 
-    def _cramped(self, slack: float) -> Array:
+    def _is_poorly_resolved(self, slack: float) -> Array:
         """Whether the mass lies on too few nodes, or at the rim."""
         weights = self.weights
         return (weights.max() > slack * 40 / weights.size) | (
@@ -210,20 +196,16 @@ def _interpolation(new: Array, old: Array) -> Array:
     return -jnp.diff(passed, axis=1, prepend=1.0, append=0.0)
 
 
-def layered(link: Link, floor: Any, ceiling: Any) -> BoundedLink:
+def layered(link: Link, asymptotes: Asymptotes) -> BoundedLink:
     """The link with equally likely values of each asymptote that is to be estimated."""
-    free = [isinstance(end, str) for end in (floor, ceiling)]
-    if not any(free):
-        return BoundedLink(link, floor, ceiling)
-    count = 4 if all(free) else 10
+    free, (low, high) = asymptotes.estimated, asymptotes.ends
+    count = 4 if len(free) == 2 else 10
     nodes = betaincinv(*ASYMPTOTE_PRIOR, (np.arange(count) + 0.5) / count)
-    shares = iter(x.reshape(-1, 1, 1) for x in np.meshgrid(*[nodes] * sum(free)))
-    low, high = BoundedLink(
-        link, *(None if f else end for f, end in zip(free, (floor, ceiling), strict=True))
-    ).ends
-    if free[0]:
-        floor = low = high * next(shares)
-    return BoundedLink(link, floor, 1 - (1 - low) * next(shares) if free[1] else ceiling)
+    grids = (x.reshape(-1, 1, 1) for x in np.meshgrid(*[nodes] * len(free)))
+    shares = dict(zip(free, grids, strict=True))
+    floor = high * shares["floor"] if "floor" in free else low
+    ceiling = 1 - (1 - floor) * shares.get("ceiling", 0)
+    return BoundedLink(link, asymptotes.filled({"floor": floor, "ceiling": ceiling}))
 
 
 def robust_moments(values: Array, weights: Array) -> tuple[Array, Array]:

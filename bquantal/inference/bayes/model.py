@@ -1,7 +1,8 @@
-"""The NumPyro model: a prior, a family of curves, and the one log-likelihood as a factor."""
+"""A `Problem` with its prior: what NUTS samples, and the same as a NumPyro model."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -9,26 +10,26 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
-from numpyro.distributions import constraints
 
+from bquantal.core import checks
 from bquantal.core.axis import to_axis
-from bquantal.core.checks import Floats
-from bquantal.core.data import Counts
-from bquantal.core.errors import InputError
-from bquantal.core.likelihood import (
-    log_coefficients,
-    log_terms,
-    scattered_terms,
-)
-from bquantal.core.links import Link
+from bquantal.core.data import FakeData
+from bquantal.core.errors import BquantalError, InputError
+from bquantal.core.likelihood import log_coefficients, log_terms, scattered_terms
+from bquantal.core.links import LINKS, LinkLike
 from bquantal.core.rows import Rows
-from bquantal.inference.bayes.grid import ASYMPTOTE_PRIOR
-from bquantal.models.asymptotes import ESTIMATE
+from bquantal.inference import scatter
+from bquantal.inference.likelihood.line_fit import maximum_likelihood
+from bquantal.inference.problem import Options, Problem
+from bquantal.models.asymptotes import ASYMPTOTE_PRIOR, ESTIMATE
 from bquantal.models.curve import Curve
-from bquantal.models.function import Family, ModelCurve
-from bquantal.models.priors.fake import FakePrior
-from bquantal.models.priors.sites import Sites, scale_site, student_site
-from bquantal.models.priors.student import StudentPrior
+from bquantal.models.function import Model, ModelLike
+from bquantal.models.link import LinkFamily
+from bquantal.models.model import CurveModel, Values
+from bquantal.models.priors.density import level_frame
+from bquantal.models.priors.forms import NumPyroForm, PriorForm, as_form
+from bquantal.models.priors.sites import Sites
+from bquantal.models.priors.student import DATA_DEFAULT
 
 # Beta priors for the parameters that a user's prior need not mention.
 NUISANCE_PRIORS = {
@@ -38,104 +39,184 @@ NUISANCE_PRIORS = {
 }
 
 
-class LinkFamily(NamedTuple):
-    """Curves of one link. The prior's scale is a size, and `sign` gives it its direction."""
+class RowModel(NamedTuple):
+    """How rows arise from parameters. A link's "scale" is a size, and `sign` gives its direction."""
 
-    link: Link
-    log: bool
+    model: CurveModel
     sign: Any
-    floor: Any = None
-    ceiling: Any = None
+    is_beta_binomial: bool
 
-    def __call__(self, values: Mapping[str, Any]) -> Curve:
-        floor, ceiling = (values.get(name, getattr(self, name)) for name in ("floor", "ceiling"))
-        scale = self.sign * values["scale"]
-        return Curve(self.link, values["location"], scale, self.log, floor=floor, ceiling=ceiling)
+    def signed(self, values: Values) -> dict[str, Any]:
+        is_link = isinstance(self.model.family, LinkFamily)
+        return {**values, **({"scale": self.sign * values["scale"]} if is_link else {})}
 
-    @property
-    def nuisances(self) -> tuple[str, ...]:
-        return tuple(name for name in ("floor", "ceiling") if getattr(self, name) is ESTIMATE)
+    def coefficients(self, values: Values) -> Values:
+        return self.model.family.from_parameters(self.signed(values))
 
-
-class FunctionFamily(NamedTuple):
-    """A user's `function(level, **parameters)`, as in `Model`. With `log` it gets ln(level)."""
-
-    function: Callable[..., Array]
-    log: bool
-
-    def __call__(self, values: Mapping[str, Any]) -> ModelCurve:
-        parameters = list(inspect.signature(self.function).parameters.values())[1:]
-        if not any(each.kind is each.VAR_KEYWORD for each in parameters):
-            for each in parameters:
-                if each.name not in values and each.default is each.empty:
-                    raise InputError(
-                        f"The curve needs {each.name!r}, but the prior has {list(values)}."
-                    )
-            values = {each.name: values[each.name] for each in parameters if each.name in values}
-        return ModelCurve(Family(self.function, tuple(values)), tuple(values.values()), self.log)
-
-    @property
-    def nuisances(self) -> tuple[str, ...]:
-        return ()
-
-
-class CurveModel(NamedTuple):
-    """A NumPyro model without arguments, and a pytree. `nuisances` get their default priors."""
-
-    sites: Sites
-    family: LinkFamily | FunctionFamily
-    data: Counts | Rows
-    nuisances: tuple[str, ...] = ()
-
-    def __call__(self) -> dict[str, Array]:
-        values = self.sites()
-        for name in self.nuisances:
-            values[name] = numpyro.sample(name, dist.Beta(*NUISANCE_PRIORS[name]))
-
-        def total(rows: Counts | Rows) -> Array:
-            return self.pointwise(values, rows)[0].sum()
-
-        data = self.data
-        numpyro.factor(
-            "responses", data.total(total, jnp.zeros(())) if isinstance(data, Rows) else total(data)
-        )
-        return values
-
-    @property
-    def needs_forward_mode(self) -> bool:
-        """Reverse mode cannot pass through the loop that lets `Rows` skip their padding."""
-        return isinstance(self.data, Rows)
-
-    def pointwise(self, values: Mapping[str, Any], data: Counts | Rows) -> tuple[Array, Array]:
+    def pointwise(self, values: Values, rows: Rows) -> tuple[Array, Array]:
         """Each row's log-likelihood, less its coefficient, and its probability of a response."""
-        tails = self.family(values).log_tails(data.level)
-        if "correlation" in self.nuisances:
-            return scattered_terms(tails, data, values["correlation"]), jnp.exp(tails[0])
-        return log_terms(tails, data), jnp.exp(tails[0])
-
-    def with_coefficients(self) -> dict[str, Array]:
-        numpyro.factor("binomial_coefficients", log_coefficients(self.data).sum())
-        return self()
-
-    def draw_nuisances(self, random: np.random.Generator, count: Any) -> dict[str, Floats]:
-        return {name: random.beta(*NUISANCE_PRIORS[name], count) for name in self.nuisances}
+        tails = self.model.log_tails(self.coefficients(values), rows.level)
+        if self.is_beta_binomial:
+            return scattered_terms(tails, rows, values["correlation"]), jnp.exp(tails[0])
+        return log_terms(tails, rows), jnp.exp(tails[0])
 
 
-def density_sites(density: StudentPrior | FakePrior, frame: Curve) -> None:
-    """Sample "scale", then "location", in the user's units."""
-    base, unit = density.base if isinstance(density, FakePrior) else density, abs(frame.scale)
-    log_unit = jnp.log(unit)
-    scale = numpyro.sample("scale", scale_site(base, log_unit))
-    if isinstance(density, StudentPrior):
-        shift = frame.scale * (density.centre - density.anchor * scale / unit)
-        centre = to_axis(frame.location, frame.log) + shift
-        spread = unit * density.spread_at(scale / unit)
-        numpyro.sample("location", student_site(density.df, centre, spread, frame.log))
-        return
-    support = constraints.positive if frame.log else constraints.real
-    location = jnp.asarray(numpyro.sample("location", dist.ImproperUniform(support, (), ())))
-    log_scale = jnp.log(scale) - log_unit
-    given_scale = density.log_density(frame.standardize(location), log_scale) - base.of_scale(
-        log_scale
-    )
-    numpyro.factor("fake_data", given_scale - log_unit - (jnp.log(location) if frame.log else 0))
+class Assumptions(NamedTuple):
+    """A user's options and prior. `sites` are those of a curve of their own."""
+
+    options: Options
+    prior: PriorForm
+    sites: Sites | None
+
+    @classmethod
+    def checked(
+        cls,
+        link: LinkLike = "logit",
+        log: bool = False,
+        prior: Any = None,
+        model: ModelLike | None = None,
+        direction: str | None = None,
+        floor: Any = None,
+        ceiling: Any = None,
+        dispersion: float | None = None,
+    ) -> "Assumptions":
+        rule = "here it can only be 1 or None"
+        checks.require(dispersion in (None, 1), "dispersion", dispersion, rule)
+        form, sites, own = as_form(prior, bool(log)), None, ("location", "scale")
+        if model is not None:
+            model, sites = _with_prior(model, form)
+            own = model.names  # type: ignore[assignment]
+        ends = {"floor": floor, "ceiling": ceiling}
+        if isinstance(form, NumPyroForm):
+            form.require_only([*own, *ends])
+        for name in {*ends} & {*form.names} - {*own}:
+            is_open = ends[name] in (None, True, ESTIMATE)
+            checks.require(is_open, name, ends[name], "the prior already gives it")
+            ends[name] = ESTIMATE
+        options = Options.checked(
+            link, model, log, **ends, dispersion=dispersion, direction=direction
+        )
+        return cls(options, form, sites)
+
+
+def _with_prior(model: ModelLike, prior: PriorForm) -> tuple[Model, Sites]:
+    """The user's curve as a `Model` of the parameters that the prior gives, and those sites."""
+    if not isinstance(prior, NumPyroForm):
+        raise InputError(
+            "A curve of your own needs a prior for its parameters: a dict of NumPyro "
+            "distributions, or a NumPyro model."
+        )
+    checks.require(callable(model), "model", model, "give a bq.Model or a JAX function")
+    given, shapes = model if isinstance(model, Model) else None, prior.own_sites.shapes
+    if given and set(given.names) <= set(shapes):
+        return given, Sites(prior.stated, given.bounds)
+    function = given.function if given else model
+    parameters = list(inspect.signature(function).parameters.values())[1:]
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters)
+    names = list(shapes) if takes_all else [p.name for p in parameters if p.name in shapes]
+    needed = [p.name for p in parameters if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
+    if missing := [
+        name for name in (given.names if given and takes_all else needed) if name not in shapes
+    ]:
+        raise InputError(f"The curve needs {missing[0]!r}, but the prior has {list(shapes)}.")
+    bounds = {name: given.bounds[name] for name in names if given and name in given.bounds}
+    sites = Sites(prior.stated, bounds)
+    start = {name: np.ones(shapes[name])[()] for name in names}
+    if not prior.depends_on_traced_values:
+        draws = sites.draw(np.random.default_rng(0), 4000).values
+        start = {name: np.median(draws[name], axis=0) for name in names}
+    start |= {name: np.clip(start[name], *ends) for name, ends in bounds.items()}
+    return Model(function, start, bounds, name=given and given.name), sites
+
+
+class BayesModel(NamedTuple):
+    """`frame` gives a link's standard units. `nuisances` are the parameters with default priors."""
+
+    problem: Problem
+    assumptions: Assumptions
+    rows: RowModel
+    frame: Curve | None
+    nuisances: tuple[str, ...]
+    dispersion: float
+
+    @classmethod
+    def of(
+        cls, problem: Problem, assumptions: Assumptions, parts: Iterable[Problem] = ()
+    ) -> "BayesModel":
+        """`parts` are its groups, if it has any: extra scatter is tested over all of them."""
+        frame = None if problem.options.function else _frame(problem, assumptions.prior)
+        tests = map(_pearson_test, parts or [problem])
+        dispersion = (problem.options.dispersion or scatter.joint_dispersion(tests)).factor
+        model, sign = problem.model(frame and frame.axis), np.sign(frame.scale if frame else 1.0)
+        nuisances = [
+            name for name in model.asymptotes.estimated if name not in assumptions.prior.names
+        ]
+        nuisances += ["correlation"] * bool(dispersion > 1)
+        rows = RowModel(model, sign, bool(dispersion > 1))
+        return cls(problem, assumptions, rows, frame, tuple(nuisances), float(dispersion))
+
+    def sites(self) -> Sites | None:
+        """The prior's NumPyro sites, if it was written as such."""
+        prior = self.assumptions.prior
+        return prior.sites(self.frame, DATA_DEFAULT) if self.frame else self.assumptions.sites
+
+    def draw_nuisances(self, random: np.random.Generator, shape: Any) -> dict[str, Any]:
+        return {name: random.beta(*NUISANCE_PRIORS[name], shape) for name in self.nuisances}
+
+    def numpyro_model(self) -> Any:
+        data, frame = self.problem.data, self.frame
+        prior = self.assumptions.prior.numpyro_model(frame, DATA_DEFAULT) if frame else self.sites()
+        x = to_axis(data.level, self.problem.options.log)
+        rows = Rows(x, data.responses, data.trials, len(data), 1)
+
+        def model() -> dict[str, Array]:
+            values = prior()  # type: ignore[misc]
+            for name in self.nuisances:
+                values[name] = numpyro.sample(name, dist.Beta(*NUISANCE_PRIORS[name]))
+            numpyro.factor("binomial_coefficients", log_coefficients(rows).sum())
+            numpyro.factor("responses", self.rows.pointwise(values, rows)[0].sum())
+            return values
+
+        return model
+
+
+def _frame(problem: Problem, prior: PriorForm) -> Curve:
+    """Standard units read off the levels, with the curve's direction in the sign of the scale."""
+    link, log, dosed = problem.options.link, problem.options.log, problem.dosed
+    if prior.fake is not None:
+        columns = (np.append(getattr(dosed, n), getattr(prior.fake, n)) for n in dosed.COLUMNS)
+        dosed = FakeData(*columns)  # type: ignore[assignment]
+    if len(dosed) and np.ptp(dosed.level) > 0:
+        location, scale = level_frame(dosed, log)
+    elif prior.depends_on_traced_values and {"location", "scale"} <= set(prior.names):
+        location, scale = 1.0, 1.0
+    else:
+        location, scale = prior.implied_guess(link, log)
+        if location is None or scale is None:
+            raise InputError(
+                "Data at a single level do not set the units of a default prior. Give a prior for "
+                "both the location and the scale."
+            )
+    if problem.falls is not None:
+        sign = -1.0 if problem.falls else 1.0
+    else:
+        sign = scale if problem.data.has_both_outcomes else prior.direction(link, log) or 1.0
+    return Curve(link, location, np.copysign(scale, sign), log)
+
+
+def _pearson_test(problem: Problem) -> scatter.PearsonTest | None:
+    """Of the maximum-likelihood fit; for a user's curve that has none, of the logit's."""
+    if not scatter.is_testable(problem.data):
+        return None
+    candidates = [problem]
+    if function := problem.options.function:
+        logit = replace(
+            problem, options=problem.options._replace(link=LINKS["logit"], function=None)
+        )
+        candidates = [problem, logit] if function.can_be_fitted else [logit]
+    for candidate in candidates:
+        try:
+            return maximum_likelihood(candidate).pearson_test
+        except BquantalError:
+            continue
+    return None

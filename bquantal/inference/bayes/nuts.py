@@ -1,74 +1,88 @@
 """NUTS, compiled once for each kind of model, and run again with more care if it goes badly."""
 
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from numpyro import diagnostics, handlers
-from numpyro.distributions.transforms import biject_to
+from numpyro import diagnostics
 from numpyro.infer import NUTS
-from numpyro.infer.util import potential_energy
 from scipy.special import ndtri
+from tqdm import tqdm
 
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
+from bquantal.core.devices import in_this_threads_place
 
 MAX_R_HAT, MIN_ESS = 1.01, 400
 # Each attempt's target acceptance rate and thinning.
 _ATTEMPTS = ((0.88, 1), (0.97, 2), (0.995, 4))
 
 
-class Coordinates(Protocol):
-    """A pytree that maps a vector to a model's unconstrained values, with the log Jacobian."""
+class Draw(NamedTuple):
+    """Named values, and their log prior by parts.
 
-    def prepared(self) -> Callable[[Array], tuple[dict[str, Array], Array]]:
+    `adjustment` is the rest of the log density, bar the likelihood: the log Jacobian of the
+    sampler's coordinates, and any terms of a hierarchy.
+    """
+
+    values: dict[str, Any]
+    log_prior: dict[str, Any]
+    adjustment: Any
+
+
+class Coordinates(Protocol):
+    """A pytree that maps the sampler's vector to a model's parameters."""
+
+    def prepared(self) -> Callable[[Array], Draw]:
         """The map, after any work that has to be done only once."""
+
+
+class Likelihood(Protocol):
+    """A pytree that gives the log-likelihood of named values."""
+
+    @property
+    def needs_forward_mode(self) -> bool: ...
+
+    def __call__(self, values: dict[str, Array]) -> Array: ...
 
 
 class Settings(NamedTuple):
     chains: int
     draws: int
     warmup: int
+    progress: bool = False
 
 
 class Chains(NamedTuple):
-    """Arrays are (chain, draw, ...). `trouble` is empty if the diagnostics are good."""
+    """`stats` are (chain, draw), and the rest run the chains together. No `trouble` is good."""
 
     values: dict[str, Floats]
+    log_prior: dict[str, Floats]
     stats: dict[str, Any]
     trouble: str
 
-    @property
-    def flat(self) -> dict[str, Floats]:
-        return {name: x.reshape(-1, *x.shape[2:]) for name, x in self.values.items()}
-
 
 def run(
-    model: Any,
     coordinates: Coordinates,
+    likelihood: Likelihood,
     starts: Floats,
     settings: Settings,
     random: np.random.Generator,
 ) -> Chains:
-    """`model` is a pytree, and a NumPyro model that returns the values to be kept."""
     origin, shape = starts.mean(axis=0), np.eye(starts.shape[1])
     for acceptance, thinning in _ATTEMPTS:
-        seed = np.int64(random.integers(2**63))
+        effort = settings.warmup, settings.draws, acceptance, np.int32(thinning)
+        chain = partial(_chain, coordinates, likelihood, (origin, shape), effort)
         relative = np.linalg.solve(shape, (starts - origin).T).T
-        points, values, stats = _sample(
-            model,
-            coordinates,
-            (origin, shape),
-            relative,
-            settings,
-            seed,
-            acceptance,
-            np.int32(thinning),
-        )
-        trouble = _trouble(points, values, stats["diverging"])
+        seeds = random.integers(2**63, size=settings.chains)
+        points, draws, stats = _each_chain(chain, relative, seeds, settings.progress)
+        trouble = _trouble(points, draws.values, stats["diverging"])
         flat = points.reshape(-1, points.shape[-1])
         if not trouble or not np.isfinite(flat).all():
             break
@@ -78,69 +92,69 @@ def run(
         origin = flat.mean(axis=0)
         shape = np.linalg.cholesky(covariance + ridge)
         starts = points[:, -1]
-    return Chains(values, stats, trouble)
+    values, log_prior = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), draws[:2])
+    return Chains(values, log_prior, stats, trouble)
+
+
+def _each_chain(chain: Callable[..., Any], starts: Floats, seeds: Any, progress: bool) -> Any:
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        chains = pool.map(in_this_threads_place(chain), starts, seeds)
+        # The delay outlasts a compile.
+        bar = tqdm(
+            chains, total=len(seeds), unit=" chains", delay=15, leave=False, disable=not progress
+        )
+        return jax.tree.map(lambda *parts: np.stack(parts), *bar)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 @compiled
-def _sample(
-    model: Any,
+def _chain(
     coordinates: Coordinates,
+    likelihood: Likelihood,
     axes: tuple[Array, Array],
-    starts: Array,
-    settings: Settings,
-    seed: Any,
-    acceptance: Any,
-    thinning: Any,
-) -> tuple[Array, dict[str, Array], dict[str, Array]]:
+    effort: tuple[int, int, Array, Array],
+    start: Array,
+    seed: Array,
+) -> tuple[Array, Draw, dict[str, Array]]:
     # MCMC.run would compile again for every data set, so the kernel is driven from here.
-    unconstrained = coordinates.prepared()
+    draw_at, (warmup, draws, acceptance, thinning) = coordinates.prepared(), effort
 
     def point(x: Array) -> Array:
         return axes[0] + jnp.sum(axes[1] * x, axis=1)
 
     def potential(x: Array) -> Array:
-        values, log_jacobian = unconstrained(point(x))
-        return potential_energy(model, (), {}, values) - log_jacobian
-
-    def constrained(x: Array) -> dict[str, Array]:
-        values = unconstrained(point(x))[0]
-
-        def value_of(site: dict[str, Any]) -> Array | None:
-            known = site["type"] == "sample" and site["name"] in values
-            return biject_to(site["fn"].support)(values[site["name"]]) if known else None
-
-        return handlers.substitute(model, substitute_fn=value_of)()
+        draw = draw_at(point(x))
+        return -(sum(draw.log_prior.values()) + draw.adjustment + likelihood(draw.values))
 
     kernel = NUTS(
         potential_fn=jax.jit(potential),
         target_accept_prob=acceptance,
         step_size=0.5,
-        forward_mode_differentiation=getattr(model, "needs_forward_mode", False),
+        forward_mode_differentiation=likelihood.needs_forward_mode,
     )
 
-    def chain(arguments: tuple[Array, Array]) -> tuple[Array, dict[str, Array]]:
-        def step(state: Any, _: None) -> tuple[Any, tuple[Array, dict[str, Array]]]:
-            def transition(_: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
-                state = kernel.sample(carry[0], (), {})
-                return state, carry[1] | state.diverging
+    def transition(_: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
+        state = kernel.sample(carry[0], (), {})
+        return state, carry[1] | state.diverging
 
-            state, diverging = lax.fori_loop(0, thinning, transition, (state, jnp.zeros((), bool)))
-            stats = {
-                "diverging": diverging,
-                "energy": state.energy,
-                "lp": -state.potential_energy,
-                "acceptance_rate": state.accept_prob,
-                "n_steps": state.num_steps,
-                "step_size": state.adapt_state.step_size,
-            }
-            return state, (state.z, stats)
+    def step(state: Any, _: None) -> tuple[Any, tuple[Array, dict[str, Array]]]:
+        state, diverging = lax.fori_loop(0, thinning, transition, (state, jnp.zeros((), bool)))
+        stats = {
+            "diverging": diverging,
+            "energy": state.energy,
+            "lp": -state.potential_energy,
+            "acceptance_rate": state.accept_prob,
+            "n_steps": state.num_steps,
+            "step_size": state.adapt_state.step_size,
+        }
+        return state, (point(state.z), stats)
 
-        state = kernel.init(arguments[0], settings.warmup, arguments[1])
-        kept = lax.scan(step, state, length=settings.warmup + settings.draws)[1]
-        return jax.tree.map(lambda values: values[settings.warmup :], kept)
-
-    xs, stats = lax.map(chain, (jax.random.split(jax.random.key(seed), settings.chains), starts))
-    return jax.vmap(jax.vmap(point))(xs), jax.vmap(jax.vmap(constrained))(xs), stats
+    state = kernel.init(jax.random.key(seed, impl="threefry2x32"), warmup, start)
+    kept = lax.scan(step, state, length=warmup + draws)[1]
+    points, stats = jax.tree.map(lambda values: values[warmup:], kept)
+    return points, jax.vmap(draw_at)(points)._replace(adjustment=None), stats
 
 
 def _trouble(points: Floats, values: dict[str, Floats], diverging: np.ndarray) -> str:

@@ -9,30 +9,28 @@ from scipy.special import gammaln
 
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.data import Data
 from bquantal.core.likelihood import log_coefficients
 from bquantal.core.rows import Rows
-from bquantal.inference.bayes.model import CurveModel
-from bquantal.inference.bayes.problem import padded
+from bquantal.inference.bayes.model import BayesModel, RowModel
 
 _ROWS_PER_CALL = 16
 
 
 def predictions(
-    model: CurveModel,
+    model: BayesModel,
     posterior: dict[str, Floats],
     prior: dict[str, Floats],
-    data: Data,
     random: np.random.Generator,
 ) -> dict[str, np.ndarray]:
     """The ArviZ groups that have a value for each draw and row."""
+    data = model.problem.data
     shape = len(next(iter(posterior.values()))), len(data)
     log_likelihood, groups = np.empty(shape), {}
     for name, draws in (("prior_predictive", prior), ("posterior_predictive", posterior)):
         groups[name] = np.empty(shape, int)
-        for rows, terms, chance in row_blocks(model, draws, data):
+        for rows, terms, chance in row_blocks(model, draws):
             chance = np.fmin(np.fmax(chance, 0), 1)
-            if "correlation" in model.nuisances:
+            if model.rows.is_beta_binomial:
                 size = 1 / draws["correlation"][:, None] - 1
                 chance = random.beta(size * chance + 1e-300, size * (1 - chance) + 1e-300)
             groups[name][:, rows] = simulated(data.trials[rows], chance, random)
@@ -50,17 +48,17 @@ def simulated(trials: Floats, chance: Floats, random: np.random.Generator) -> np
 
 
 def row_blocks(
-    model: CurveModel, draws: dict[str, Floats], data: Data
+    model: BayesModel, draws: dict[str, Floats]
 ) -> Iterator[tuple[slice, Floats, Floats]]:
     """A few rows at a time: which, their log-likelihood terms and their chances, (draw, row)."""
-    bare, rows = model._replace(sites=None, data=None), padded(data)  # type: ignore[arg-type]
+    data, rows = model.problem.data, model.problem.rows()
     for first in range(0, len(data), _ROWS_PER_CALL):
         chosen, real = slice(first, first + _ROWS_PER_CALL), len(data) - first
         block = Rows(rows.level[chosen], rows.responses[chosen], rows.trials[chosen], 0, 1)
-        terms, chance = _pointwise(bare, draws, block)
+        terms, chance = _pointwise(model.rows, draws, block)
         yield chosen, terms[:, :real], chance[:, :real]
 
 
 @compiled
-def _pointwise(model: CurveModel, draws: dict[str, Array], rows: Rows) -> tuple[Array, Array]:
+def _pointwise(model: RowModel, draws: dict[str, Array], rows: Rows) -> tuple[Array, Array]:
     return jax.vmap(lambda values: model.pointwise(values, rows))(draws)

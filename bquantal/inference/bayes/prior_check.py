@@ -11,16 +11,18 @@ from bquantal.core.axis import to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
 from bquantal.core.data import Counts
+from bquantal.core.evaluation import host_quantiles
 from bquantal.core.likelihood import log_terms
 from bquantal.core.links import Link
+from bquantal.core.notes import Note
 from bquantal.core.rows import Rows
 from bquantal.inference.bayes.grid import settled
 from bquantal.models.curve import Curve
-from bquantal.models.evaluation import host_quantiles
-from bquantal.models.priors.forms import DATA_DEFAULT, level_frame
+from bquantal.models.priors.density import converted, level_frame
+from bquantal.models.priors.student import DATA_DEFAULT
 
-CONTRADICTED = "the data contradict the prior"
-BARELY_MOVED = "the data barely move the prior"
+CONTRADICTED = Note("prior-contradicted", "the data contradict the prior")
+BARELY_MOVED = Note("prior-barely-moved", "the data barely move the prior")
 
 _CHECKED_P = np.array([0.1, 0.5, 0.9])
 _TAILS = np.array([0.025, 0.975])
@@ -59,12 +61,8 @@ def contradicts(data: Counts, frame: Curve, location: Floats, log_scale: Floats)
     centre, spread = level_frame(data, frame.log)
     own = Curve(frame.link, centre, np.copysign(spread or frame.scale, frame.scale), frame.log)
     rows = Rows.pack(own.standardize(data.level), data.responses, data.trials)
-    ratio = frame.scale / own.scale
-    curves = (
-        own.standardize(frame.location) + ratio * np.resize(location, _CURVES),
-        ratio * np.exp(np.resize(log_scale, _CURVES)),
-    )
-    limits, shortfall = _data_alone(frame.link, rows, z, *curves)
+    curves = converted(frame, own, np.resize(location, _CURVES), np.resize(log_scale, _CURVES))
+    limits, shortfall = _data_alone(frame.link, rows, z, curves[0], np.exp(curves[1]))
     found = frame.standardize(own.level_at(limits))
     disjoint = (found[:, 0] > expected[:, 1]) | (found[:, 1] < expected[:, 0])
     return bool(disjoint.any() and np.quantile(shortfall, 0.05) > _BAD_FIT)
@@ -80,13 +78,3 @@ def barely_moved(
     return bool(
         np.abs(to_axis(np.array([lower, upper]), log) - before).max() < 0.1 * np.ptp(before)
     )
-
-
-def trend(data: Counts) -> float:
-    """The score statistic for a rise with the ranks of the levels; standard normal if none."""
-    _, index = np.unique(data.level, return_inverse=True)
-    trials = np.bincount(index, data.trials)
-    if len(trials) < 2 or not 0 < (share := data.responses.sum() / trials.sum()) < 1:
-        return 0.0
-    ranks = (np.cumsum(trials) - trials / 2 - trials.sum() / 2)[index]
-    return float(ranks @ data.responses / np.sqrt(share * (1 - share) * data.trials @ ranks**2))

@@ -7,8 +7,8 @@ from scipy.interpolate import CubicSpline
 from scipy.special import expit
 
 from bquantal.core.checks import Floats
-from bquantal.core.crossings import passes
-from bquantal.inference.robust.mrr1 import RobustFit
+from bquantal.core.crossings import Crossings
+from bquantal.inference.robust.mrr1 import Mrr1
 
 # Each refit may serve several draws. The error this adds is a few hundredths of a deviation.
 _MOST_REFITS = 1000
@@ -17,13 +17,15 @@ _MOST_REFITS = 1000
 _WEIGHT_VARIANCE, _SMALL_SAMPLE = 1.4, 11.0
 
 
-def bootstrap(fit: RobustFit, stride: int, count: int, random: np.random.Generator) -> Floats:
+def bootstrap(fit: Mrr1, stride: int, count: int, random: np.random.Generator) -> Floats:
     """The local curve on the fit's grid, refitted with a gamma weight on each trial."""
-    knots, smoother, sparse = fit.knots, fit.local.smoother, fit.grid[::stride]
+    knots, smoother, sparse = fit.local.knots, fit.local.smoother, fit.grid[::stride]
     refits = min(count, _MOST_REFITS)
     # The band's narrower bandwidths, because a bootstrap does not see the bias of smoothing.
     widths = random.choice(smoother.widths, (refits, 1), p=fit.local.narrower_weights)
-    variance = (_WEIGHT_VARIANCE + _SMALL_SAMPLE / np.sqrt(knots.trials.sum())) * fit.dispersion
+    variance = (
+        _WEIGHT_VARIANCE + _SMALL_SAMPLE / np.sqrt(knots.trials.sum())
+    ) * fit.dispersion.factor
     weighted = random.gamma(knots.outcomes / variance, variance, (refits, 2, knots.size))
     log_odds = np.empty((refits, len(sparse)))
     for row, width, (responses, misses) in zip(log_odds, widths, weighted, strict=True):
@@ -33,13 +35,13 @@ def bootstrap(fit: RobustFit, stride: int, count: int, random: np.random.Generat
     return np.asarray(curves[np.arange(count) % refits])
 
 
-def paired(fit: RobustFit, parametric: Floats, local: Floats) -> Floats:
+def paired(fit: Mrr1, parametric: Floats, local: Floats) -> Floats:
     """Order the local draws so that each meets a parametric draw of like height and slope.
 
     Both curves come from the same data, so their errors go together. Paired at random they would
     partly cancel, and the intervals of an even mixture would be 30% too short.
     """
-    knots = fit.knots
+    knots = fit.local.knots
     centred = knots.level - np.average(knots.level, weights=knots.trials)
 
     def order(curves: Floats) -> np.ndarray:
@@ -78,9 +80,6 @@ def level_draws(grid: Floats, curves: Floats, p: float) -> Floats:
 
 def crossing_draws(grid: Floats, curves: Floats, p: float) -> Floats:
     """For each curve, the lowest and the highest crossing of p (NaN if none), and their number."""
-    cells = passes(curves, p)
-    count, draw = cells.sum(axis=1), np.arange(len(curves))
-    cell = np.array([cells.argmax(axis=1), cells.shape[1] - 1 - cells[:, ::-1].argmax(axis=1)])
-    before, after = curves[draw, cell], curves[draw, cell + 1]
-    share = (p - before) / np.where(count > 0, after - before, np.nan)
-    return np.vstack([grid[cell] + share * np.diff(grid)[cell], count])
+    found, count = Crossings.on_grid(grid, curves, p), len(curves)
+    ends = (found.least(sign * found.position, count).position for sign in (1, -1))
+    return np.array([*ends, np.bincount(found.curve, minlength=count)])

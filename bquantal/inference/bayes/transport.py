@@ -1,8 +1,8 @@
 """A change of variables under which the posterior of location and scale is nearly normal.
 
-NUTS diverges on the raw parameters: without overlap the location is held between two walls that
-harden as the scale shrinks, and with a weak slope it runs off as the scale grows. Quadrature finds
-the shape, and the sampler only has to correct what is left.
+NUTS diverges on the raw parameters. Without overlap the location is held between the edges of the
+gap, ever more sharply as the scale shrinks; with a weak slope it runs off as the scale grows.
+Quadrature finds the shape, and the sampler only has to correct what is left.
 """
 
 from typing import Any, NamedTuple
@@ -24,11 +24,11 @@ _SHARPNESS = 3.0
 _TINY = 1e-100
 
 
-class Walls(NamedTuple):
-    """What is left of the location's distribution as the scale tends to 0.
+class StepLimit(NamedTuple):
+    """The location's distribution as the scale tends to 0, and the curve to a step.
 
-    That is uniform across a gap, a long tail beyond a single wall, or a point. Many trials at a
-    wall hold the location off it by `inset` scales, and `drift` is how far that moves the middle.
+    That is uniform across a gap, a long tail beyond a single edge, or a point. Many trials at an
+    edge hold the location off it by `inset` scales, and `drift` is how far that moves the middle.
     """
 
     origin: Array
@@ -38,27 +38,27 @@ class Walls(NamedTuple):
     drift: Array
 
     @classmethod
-    def of(cls, link: Link, rows: Rows, centre: Array, reach: Array) -> "Walls":
-        """Only the walls within `reach` of the mass at `centre` count."""
+    def of(cls, link: Link, rows: Rows, centre: Array, reach: Array) -> "StepLimit":
+        """Only the edges within `reach` of the mass at `centre` count."""
         overlap = Overlap.of(rows)
         below, above = overlap.highest_miss, overlap.lowest_response
         near_below, near_above = (
             (below < above) & (distance < reach) for distance in (centre - below, above - centre)
         )
-        trials = jnp.stack([jnp.sum(rows.trials * (rows.level == wall)) for wall in (below, above)])
+        trials = jnp.stack([jnp.sum(rows.trials * (rows.level == edge)) for edge in (below, above)])
         chances = jnp.minimum(0.5, 0.7 / trials)
         lower, upper = -link.quantile(chances[0]), link.quantile(1 - chances[1])
-        in_gap, one_wall = near_below & near_above, near_below != near_above
-        half_gap, wall = (above - below) / 2, jnp.where(near_below, below, above)
-        tail = 0.6 * (centre - wall)
+        in_gap, one_edge = near_below & near_above, near_below != near_above
+        half_gap, edge = (above - below) / 2, jnp.where(near_below, below, above)
+        tail = 0.6 * (centre - edge)
         choices: Any = (
             (below + half_gap, half_gap, 0.0, (lower + upper) / 2, (lower - upper) / 2),
-            (wall + tail, 0.0, tail, 0.0, jnp.where(near_below, lower, -upper)),
+            (edge + tail, 0.0, tail, 0.0, jnp.where(near_below, lower, -upper)),
             (jnp.where(below == above, below, centre), 0.0, 0.0, 0.0, 0.0),
         )
         return cls(
             *(
-                jnp.where(in_gap, a, jnp.where(one_wall, b, c))
+                jnp.where(in_gap, a, jnp.where(one_edge, b, c))
                 for a, b, c in zip(*choices, strict=True)
             )
         )
@@ -77,14 +77,14 @@ class Walls(NamedTuple):
 
 
 class Transport(NamedTuple):
-    """location = walls.location(t) + scale * (shift + width * t), for a standard normal t.
+    """location = limit.location(t) + scale * (shift + width * t), for a standard normal t.
 
     Shift and width are tabled on the grid's lines.
     """
 
     scale_knots: Array
     lines: Array
-    walls: Walls
+    limit: StepLimit
     shifts: Array
     log_widths: Array
 
@@ -94,13 +94,13 @@ class Transport(NamedTuple):
         scores = ndtri(jnp.clip(jnp.cumsum(mass) - mass / 2, 1e-12, 1 - 1e-12))
         (centre, spread), scale = grid.line_moments(), jnp.exp(lines)
         steep = jnp.argmax(scores > -2.5)
-        walls = Walls.of(link, rows, centre[steep], 4 * (spread[steep] + scale[steep]))
-        unit = scale + walls.size
-        # Against a wall, the width is that of the wall's own softness.
-        softness = 0.4 / jnp.clip(jnp.abs(walls.inset) + jnp.abs(walls.drift), 1, 3)
-        log_widths = (walls.size * jnp.log(softness) + scale * jnp.log(spread / unit)) / unit
-        shifts = (centre - walls.location(0.0, scale)) / unit
-        return cls(jnp.interp(_KNOTS, scores, lines), lines, walls, shifts, log_widths)
+        limit = StepLimit.of(link, rows, centre[steep], 4 * (spread[steep] + scale[steep]))
+        unit = scale + limit.size
+        # Against an edge, the width is that of the edge's own softness.
+        softness = 0.4 / jnp.clip(jnp.abs(limit.inset) + jnp.abs(limit.drift), 1, 3)
+        log_widths = (limit.size * jnp.log(softness) + scale * jnp.log(spread / unit)) / unit
+        shifts = (centre - limit.location(0.0, scale)) / unit
+        return cls(jnp.interp(_KNOTS, scores, lines), lines, limit, shifts, log_widths)
 
     def __call__(self, t: Array) -> tuple[Array, Array, Array]:
         """The location, the log scale and the log Jacobian."""
@@ -109,7 +109,7 @@ class Transport(NamedTuple):
         shift, width = jnp.sum(nearness * self.shifts), jnp.exp(jnp.sum(nearness * self.log_widths))
         scale = jnp.exp(log_scale)
         location, slope = jax.jvp(
-            lambda t: self.walls.location(t, scale) + scale * (shift + width * t),
+            lambda t: self.limit.location(t, scale) + scale * (shift + width * t),
             (t[0],),
             (jnp.ones(()),),
         )

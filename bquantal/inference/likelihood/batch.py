@@ -1,78 +1,148 @@
-"""Many small groups, fitted side by side."""
+"""The fast case of many small groups: `LineFit` for all of them side by side."""
 
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax import Array
 
+from bquantal.core import notes
+from bquantal.core.axis import from_axis, limit_from_axis, to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
 from bquantal.core.devices import DeviceName, on_device, placement
+from bquantal.core.evaluation import host_chances, host_log_tails
+from bquantal.core.likelihood import host_log_likelihoods
 from bquantal.core.links import Link
+from bquantal.core.newton import eliminated
+from bquantal.core.notes import Note
+from bquantal.core.padding import capacity_for
 from bquantal.core.rows import Rows
-from bquantal.inference.likelihood.line import Line, LineFit, fit_line
-from bquantal.inference.likelihood.tangents import eliminated, profile_limits
+from bquantal.inference.groups import Groups
+from bquantal.inference.likelihood.failures import IN_BRIEF
+from bquantal.inference.likelihood.line import Line, LineMaximum, fit_line
+from bquantal.inference.likelihood.tangents import profile_limits
+from bquantal.inference.problem import Options
+from bquantal.inference.protocol import level_row
+from bquantal.inference.scatter import Dispersion, pearson_tests, stretched
+from bquantal.models.asymptotes import Asymptotes
 
-_FEW_ROWS, MAX_ROWS = 16, 48
+_FEW_ROWS, _MOST_ROWS = 16, 48
 _BLOCK = 4
 _BY_GROUP = Rows(0, 0, 0, None, _BLOCK)
 
 
 @compiled
-def _fit(link: Link, rows: Rows, firth: bool) -> LineFit:
+def _fit(link: Link, rows: Rows, firth: bool) -> LineMaximum:
     return jax.vmap(lambda rows: fit_line(link, rows, firth), (_BY_GROUP,))(rows)
 
 
 @compiled
-def _profile(link: Link, rows: Rows, firth: bool, p: Any, found: LineFit, cutoff: Array) -> Array:
-    def one(rows: Rows, found: LineFit, cutoff: Array) -> Array:
-        line, z_p = Line(link, rows, found.centre, found.spread, firth), link.quantile(p)
+def _profile(
+    link: Link, rows: Rows, firth: bool, p: Any, found: LineMaximum, cutoff: Array
+) -> Array:
+    def one(rows: Rows, found: LineMaximum, cutoff: Array) -> Array:
+        line, z_p = Line(link, rows, found.axis, firth), link.quantile(p)
         # A group without an estimate would keep the whole chunk searching.
-        wanted = found._replace(converged=found.found)
-        limits = profile_limits(line, wanted, z_p, cutoff, has_maximum=True)
-        return jnp.stack([found.position(z_p), *limits])
+        wanted = found._replace(converged=found.exists)
+        limits = profile_limits(line, wanted, z_p, cutoff, has_overlap=not firth)
+        return jnp.stack([found.x_at(z_p), *limits])
 
     return jax.vmap(one, (_BY_GROUP, 0, 0))(rows, found, cutoff)
 
 
-class Batch:
-    """Rows numbered by `group`, from 0 to `groups` - 1, with levels on the link's axis."""
+class LineBatch:
+    """`members` numbers its groups among all. `failures` and `summary` go by those numbers."""
 
-    def __init__(
-        self, link: Link, firth: bool, columns: Floats, group: np.ndarray, groups: int
-    ) -> None:
-        self._link, self._firth, self._place = (
-            link,
-            firth,
-            DeviceName.of(placement(columns.size).device),
-        )
-        self._sizes = np.bincount(group, minlength=groups)
-        order = np.argsort(group, kind="stable")
-        place = np.arange(len(group)) - (self._sizes.cumsum() - self._sizes)[group[order]]
-        self._padded = np.zeros(
-            (3, groups, _FEW_ROWS if self._sizes.max() <= _FEW_ROWS else MAX_ROWS)
-        )
-        self._padded[:, group[order], place] = columns[:, order]
-        self.found: LineFit = self._by_chunks(
+    def __init__(self, groups: Groups, members: np.ndarray, options: Options, firth: bool) -> None:
+        self._groups, self.members, self._firth = groups, members, firth
+        self._link, self._log = link, log = options.link, options.log
+        rows = np.isin(groups.data.group_codes, members) & (groups.data.trials > 0)
+        data = groups.data.subset(rows)
+        group, x = np.searchsorted(members, data.group_codes), to_axis(data.level, log)
+        self._pad(np.array([x, data.responses, data.trials]), group)
+        self._found: LineMaximum = self._by_chunks(
             lambda rows, _: _fit(link, rows, firth), np.argsort(self._sizes, kind="stable")
         )
+        found = self._found._replace(theta=self._found.theta.T)
+        self._exists, self._tested = found.exists, from_axis(np.array(found.overlap.tested), log)
+        with np.errstate(all="ignore"):
+            self._scale = np.where(found.exists, found.axis.unit / found.theta[1], np.nan)
+            self._location = found.axis.origin - self._scale * found.theta[0]
+            z = (x - self._location[group]) / self._scale[group]
+        tails = host_log_tails(link, np.nan_to_num(z))
+        scatter = options.dispersion or pearson_tests(data, tails, 2, group).dispersion
+        self._dispersion = Dispersion(*(np.broadcast_to(each, len(members)) for each in scatter))
+        columns = {"location": from_axis(self._location, log), "scale": self._scale}
+        columns |= {"floor": 0.0, "ceiling": 1.0}
+        columns["loglik"] = np.bincount(group, host_log_likelihoods(tails, data))
+        self.summary = pd.DataFrame(columns | {"dispersion": scatter.factor}, members)[found.exists]
+        causes = {
+            "single-level": self._tested[0] == self._tested[1],
+            "one-outcome": ~found.overlap.both_outcomes,
+            "no-overlap": ~found.overlap.exists & (not firth),
+            "flat": found.converged,
+        }
+        codes = np.select(list(causes.values()), list(causes), "no-convergence")[~found.exists]
+        self.failures = {
+            index: Note(code, f"no fit: {IN_BRIEF[code]}")
+            for index, code in zip(members[~found.exists].tolist(), codes.tolist(), strict=True)
+        }
 
-    def profile(self, p: float, cutoff: Floats) -> Floats:
+    @classmethod
+    def of(cls, groups: Groups, options: Options, firth: bool) -> "LineBatch | None":
+        """Of the groups that are small and have no controls or asymptotes; None if there are none."""
+        data = groups.data
+        has_controls = np.bincount(data.group_codes, options.log & (data.level == 0)) > 0
+        sizes = np.bincount(data.group_codes, data.trials > 0)
+        members = np.flatnonzero(~has_controls & (sizes > 0) & (sizes <= _MOST_ROWS))
+        is_plain = Asymptotes.checked(options.floor, options.ceiling).are_plain
+        return cls(groups, members, options, firth) if is_plain and len(members) else None
+
+    def _pad(self, columns: Floats, group: np.ndarray) -> None:
+        self._place = DeviceName.of(placement(columns.size).device)
+        self._sizes, order = np.bincount(group), np.argsort(group, kind="stable")
+        place = np.arange(len(group)) - (self._sizes.cumsum() - self._sizes)[group[order]]
+        capacity = capacity_for(self._sizes.max(), _FEW_ROWS, _MOST_ROWS // _FEW_ROWS)
+        self._padded = np.zeros((3, len(self._sizes), capacity))
+        self._padded[:, group[order], place] = columns[:, order]
+
+    def predict(self, levels: Floats) -> Floats:
+        z = (to_axis(levels, self._log) - self._location[:, None]) / self._scale[:, None]
+        return host_chances(self._link, z)
+
+    def rows(self, p: Floats, confidence: float) -> tuple[np.ndarray, Floats, Floats, list[Any]]:
+        """For each p and each group with a fit: the group, p, L_p with its limits, and notes."""
+        cutoff, stretch = self._dispersion.widening(confidence)
+        member = np.tile(np.flatnonzero(self._exists), len(p))
+        x = np.vstack([stretched(self._profile(each, cutoff), stretch)[self._exists] for each in p])
+        levels, tested = limit_from_axis(x, self._log), self._tested.T[member]
+        is_plain = (tested[:, 0] <= levels[:, 0]) & (levels[:, 0] <= tested[:, 1])
+        is_plain &= np.isfinite(levels[:, 1:3]).all(axis=1) & ((levels[:, 1] > 0) | (not self._log))
+        remarks = [[notes.WIDENED] if df else [] for df in self._dispersion.df[member].tolist()]
+        for i in np.flatnonzero(~is_plain):
+            data = partial(self._groups.part, self.members[member[i]])
+            row = level_row(levels[i], self._scale[member[i]] > 0, self._log, tested[i], data)
+            levels[i, :3], remarks[i] = row.limits, row.notes + remarks[i]
+        return self.members[member], np.repeat(p, self._exists.sum()), levels[:, :3], remarks
+
+    def _profile(self, p: float, cutoff: Floats) -> Floats:
         """For each group: the estimate, both limits and the end of any second ray."""
 
         def of_chunk(rows: Rows, chosen: np.ndarray) -> Floats:
-            found = jax.tree.map(lambda values: values[chosen], self.found)
+            found = jax.tree.map(lambda values: values[chosen], self._found)
             return _profile(self._link, rows, self._firth, float(p), found, cutoff[chosen])
 
         # A chunk waits for its slowest member, so the groups with the weakest slopes go together.
         with np.errstate(all="ignore"):
-            precision = eliminated(self.found.curvature.T[::-1, ::-1], 1)[0, 0]
-            weakness = cutoff / (precision * self.found.theta[:, 1] ** 2)
+            precision = eliminated(self._found.curvature.T[::-1, ::-1], 1)[0, 0]
+            weakness = cutoff / (precision * self._found.theta[:, 1] ** 2)
         return self._by_chunks(of_chunk, np.argsort(weakness))
 
     def _by_chunks(self, function: Callable[[Rows, np.ndarray], Any], order: np.ndarray) -> Any:

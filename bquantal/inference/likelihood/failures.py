@@ -1,79 +1,92 @@
 """Why a fit has no maximum, in a sentence that names the way on."""
 
-from typing import Any
-
 import numpy as np
 
-from bquantal.core.axis import from_axis
-from bquantal.core.compiling import compiled
+from bquantal.core.axis import from_axis, limit_from_axis
 from bquantal.core.data import Data
-from bquantal.core.errors import InputError
-from bquantal.inference.likelihood.line import Line, LineFit
-from bquantal.inference.likelihood.tangents import Limits, profile_limits
-from bquantal.inference.scatter import Dispersion
+from bquantal.core.errors import FitError, InputError
+from bquantal.inference.likelihood.line import LineMaximum
+from bquantal.inference.problem import Problem
+
+_NONE = "No maximum-likelihood estimate exists"
+# For the rows of groups, by code.
+IN_BRIEF = {
+    "single-level": "a single level",
+    "one-outcome": "all responses are alike",
+    "no-overlap": 'no overlap; use method="firth" or bq.posterior',
+    "flat": "the slope is zero",
+    "no-convergence": "no convergence",
+}
 
 
-def level_range(data: Data, log: bool = False) -> tuple[float, float]:
-    """The lowest and highest level, controls aside. They must differ."""
-    level = data.level[data.level > 0] if log else data.level
-    if not len(level):
-        raise InputError(f"The data have no trials to fit{' above level 0' if log else ''}.")
-    lowest, highest = level.min(), level.max()
-    if lowest == highest:
-        raise InputError(
-            f"Every row, from row 1 to row {len(level)}, has the single level "
-            f"{level[0]:.12g}. A curve needs at least two distinct levels."
-        )
-    return lowest, highest
-
-
-@compiled
-def _median_limits(line: Line, found: LineFit, cutoff: Any) -> Limits:
-    return profile_limits(line, found, line.link.quantile(0.5), cutoff)
-
-
-def no_maximum(data: Data, line: Line, found: LineFit, log: bool) -> str:
-    def shown(position: Any, digits: int = 10) -> str:
-        return f"{from_axis(position, log):.{digits}g}"
-
+def of_line(
+    problem: Problem, found: LineMaximum, firth: bool, lower: float, upper: float
+) -> FitError:
+    """`lower` and `upper` are the positions of the profile limits of L50."""
     overlap = found.overlap
     if not overlap.both_outcomes:
-        outcome = "responded" if data.responses.any() else "failed to respond"
-        return (
-            f"No maximum-likelihood estimate exists: all {data.trials.sum():g} trials {outcome}, "
-            f"from level {data.level.min():.10g} to {data.level.max():.10g}. Test until both "
-            'outcomes appear; method="firth" needs both too. bq.posterior answers from a prior.'
-        )
+        return one_outcome(problem.data)
     if found.converged:
-        return (
-            "The fitted slope is zero: the share responding has no trend with level, so no L_p "
-            "exists. Test a wider range of levels."
+        return flat(problem)
+    if overlap.exists or firth:
+        return FitError(
+            f"The {problem.options.name} fit did not converge.",
+            "no-convergence",
+            "Check that the link's log_cdf and log_sf are finite and smooth, and that no level is "
+            "mistyped.",
         )
-    if not line.runs_from_0_to_1:
-        return (
-            "No maximum-likelihood estimate exists: the best curve between the floor and the "
-            "ceiling is a step, or is flat. Test more levels where the share changes, or use "
-            "bq.posterior."
-        )
-    if overlap.exists or line.firth:
-        return (
-            f"The {line.link.name} fit did not converge. Check that the link's log_cdf and log_sf "
-            "are finite and smooth, and that no level is mistyped."
-        )
-    end, start = overlap.edges
+    end, start = (f"{from_axis(edge, problem.options.log):.10g}" for edge in overlap.edges)
     gap = (
-        f"both outcomes occur only at level {shown(start)}"
+        f"both outcomes occur only at level {start}"
         if start == end
-        else f"the outcome changes in the gap from {shown(start)} to {shown(end)}"
+        else f"the outcome changes in the gap from {start} to {end}"
     )
-    lower, upper, _ = _median_limits(line, found, Dispersion().cutoff(0.95))
-    limits = ""
-    if np.isfinite(lower) or np.isfinite(upper):
-        digits = 5 + int(np.log10(np.maximum(1, abs(found.centre) / found.spread / 100)))
-        limits = (
-            f" The 95% profile limits of L50 are {shown(lower, digits)} and {shown(upper, digits)}."
-        )
-    return (
-        f"No maximum-likelihood estimate exists: the data have no overlap ({gap}).{limits} "
-        'For an estimate, use method="firth" or bq.posterior.'
+    advice = f'{_limits(problem, lower, upper)}For an estimate, use method="firth" or bq.posterior.'
+    return FitError(f"{_NONE}: the data have no overlap ({gap}).", "no-overlap", advice)
+
+
+def one_outcome(data: Data) -> FitError:
+    outcome = "responded" if data.responses.any() else "failed to respond"
+    return FitError(
+        f"{_NONE}: all {data.trials.sum():g} trials {outcome}, from level "
+        f"{data.level.min():.10g} to {data.level.max():.10g}.",
+        "one-outcome",
+        'Test until the trials no longer have the same outcome; method="firth" needs that too. '
+        "bq.posterior answers from a prior.",
     )
+
+
+def flat(problem: Problem) -> FitError:
+    direction = "" if problem.falls is None else " that agrees with the controls"
+    return FitError(
+        f"{_NONE}: the best slope is zero, as the share responding has no trend with "
+        f"level{direction}.",
+        "flat",
+        "Test a wider range of levels.",
+    )
+
+
+def step(problem: Problem, lower: float, upper: float) -> FitError:
+    return FitError(
+        f"{_NONE}: the best curve between the floor and the ceiling is a step.",
+        "step",
+        f"{_limits(problem, lower, upper)}Test more levels where the share changes, or use "
+        "bq.posterior.",
+    )
+
+
+def against_controls(problem: Problem) -> InputError:
+    return InputError(
+        f"The {problem.set_aside} controls at level 0 go against the trend of the other rows.",
+        "against-controls",
+        "Fit the rows above level 0 alone, or use bq.posterior or bq.mrr1.",
+    )
+
+
+def _limits(problem: Problem, lower: float, upper: float) -> str:
+    if np.isinf(lower) and np.isinf(upper):
+        return ""
+    origin, unit, log = problem.axis
+    digits = 5 + int(np.log10(max(1, abs(origin) / unit / 20)))
+    shown = limit_from_axis(problem.axis.x_at(np.array([lower, upper])), log)
+    return f"The 95% profile limits of L50 are {shown[0]:.{digits}g} and {shown[1]:.{digits}g}. "

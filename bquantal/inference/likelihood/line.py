@@ -3,7 +3,6 @@
 u is the level on the link's axis, centred and scaled by the data, so units cannot matter.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bquantal.core.likelihood import log_terms
+from bquantal.core.axis import Axis
+from bquantal.core.likelihood import link_log_likelihood, log_terms
 from bquantal.core.links import Link
 from bquantal.core.newton import (
     MAX_ITERATIONS,
@@ -25,10 +25,9 @@ from bquantal.core.newton import (
 from bquantal.core.overlap import Overlap
 from bquantal.core.rows import Rows
 from bquantal.inference.likelihood.starts import step_starts, thinned
-from bquantal.models.asymptotes import BoundedLink
 
 # Below this, in link units across the overlap, the slope is rounding error.
-FLAT = 1e-9
+_FLAT = 1e-9
 
 
 @jax.tree_util.register_dataclass
@@ -38,37 +37,18 @@ class Line:
 
     link: Link
     rows: Rows
-    centre: Any = 0.0
-    spread: Any = 1.0
+    axis: Axis = field(default_factory=Axis)
     firth: bool = field(default=False, metadata={"static": True})
 
-    def standardize(self, position: Array) -> Array:
-        return (position - self.centre) * (1 / self.spread)
-
-    @property
-    def has_one_maximum(self) -> bool:
-        return self.link.log_concave
-
-    @property
-    def runs_from_0_to_1(self) -> bool:
-        return True
-
-    def allowing(self, theta: Array, p: Array) -> Array:
-        """A theta near this one whose curve can take the probability p."""
-        return theta
-
-    def bounded(self, theta: Array) -> BoundedLink:
-        return BoundedLink(self.link)
-
     def _log_likelihood(self, theta: Array, block: Rows) -> Array:
-        z = theta[0] + theta[1] * self.standardize(block.level)
-        return jnp.sum(log_terms(self.bounded(theta).log_tails(z), block))
+        z = theta[0] + theta[1] * self.axis.position_of(block.level)
+        return link_log_likelihood(self.link, z, block)
 
     def information(self, theta: Array) -> Array:
         """The expected information."""
 
         def moments(block: Rows) -> list[Array]:
-            u = jnp.where(block.trials > 0, self.standardize(block.level), 0)
+            u = jnp.where(block.trials > 0, self.axis.position_of(block.level), 0)
             lower, upper = self.link.hazards(theta[0] + theta[1] * u)
             return _moments(block.trials * lower * upper, u)
 
@@ -82,18 +62,12 @@ class Line:
         value = self.rows.total(partial(self._log_likelihood, theta), jnp.zeros(()))
         return value + self._jeffreys(theta) if self.firth else value
 
-    def expand(self, x: Array, to_theta: Callable[[Array], Array] | None = None) -> Quadratic:
-        """The objective and its derivatives at theta = x, or with respect to other parameters."""
-        if to_theta is None:
-            return self._expand(x)
-        theta = to_theta(x)
-        local = self._expand(theta)
-        return quadratic(lambda x: local.extrapolate(to_theta(x) - theta), x)
+    def expand(self, theta: Array) -> Quadratic:
+        """The objective and its first two derivatives."""
 
-    def _expand(self, theta: Array) -> Quadratic:
         def sums(block: Rows) -> list[Array]:
             # z is linear in theta, so derivatives in z are all that autodiff has to supply.
-            u = self.standardize(block.level)
+            u = self.axis.position_of(block.level)
             value, first, second = root_slopes(
                 lambda z: log_terms(self.link.log_tails(z), block), theta[0] + theta[1] * u
             )
@@ -114,38 +88,34 @@ def _symmetric(total: Array, first: Array, second: Array) -> Array:
     return jnp.array([[total, first], [first, second]])
 
 
-class LineFit(NamedTuple):
-    """`theta` is an estimate only where `found`. `peak` is the objective there."""
+class LineMaximum(NamedTuple):
+    """`theta` is an estimate only where it `exists`. `peak` is the objective there."""
 
     theta: Array
     peak: Array
     curvature: Array
-    centre: Array
-    spread: Array
+    axis: Axis
     overlap: Overlap
     converged: Array
 
     @property
-    def found(self) -> Array:
-        return self.converged & (abs(self.theta[1]) > FLAT)
+    def exists(self) -> Array:
+        return self.converged & (abs(self.theta[1]) > _FLAT)
 
-    def position(self, z: Any) -> Any:
-        """Where on the link's axis the line reaches z."""
-        return self.centre + self.spread * (z - self.theta[0]) / self.theta[1]
+    def x_at(self, z: Any) -> Any:
+        """Where the line reaches z."""
+        return self.axis.x_at((z - self.theta[0]) / self.theta[1])
 
 
-def fit_line(link: Link, rows: Rows, firth: bool = False) -> LineFit:
-    """Fit rows whose levels are already on the link's axis."""
+def fit_line(link: Link, rows: Rows, firth: bool = False) -> LineMaximum:
+    """Fit rows whose levels are given as x: for a log axis, their logarithms."""
     overlap = Overlap.of(rows)
-    (centre, spread), (lowest, highest) = overlap.middle, overlap.tested
-    line = Line(link, rows, centre, spread, firth)
+    line, (lowest, highest) = Line(link, rows, Axis(*overlap.middle), firth), overlap.tested
     # Skipping hopeless data matters in a batch, which waits for its slowest member.
     possible = overlap.both_outcomes & (highest > lowest) if firth else overlap.exists
     search = _global_search(line, jnp.where(possible, MAX_ITERATIONS, 0))
     peak = search.local.extrapolate(search.x - search.at)
-    return LineFit(
-        search.x, peak, -search.local.hessian, centre, line.spread, overlap, search.converged
-    )
+    return LineMaximum(search.x, peak, -search.local.hessian, line.axis, overlap, search.converged)
 
 
 def _global_search(line: Line, iterations: Array) -> Search:
@@ -153,9 +123,11 @@ def _global_search(line: Line, iterations: Array) -> Search:
     starts = flat
     if not line.link.log_concave:
         sample = thinned(line.rows)
-        starts = jnp.vstack([flat, step_starts(sample.at_levels(line.standardize(sample.level)))])
+        starts = jnp.vstack(
+            [flat, step_starts(sample.at_levels(line.axis.position_of(sample.level)))]
+        )
         if sample is not line.rows:
-            on_sample = Line(line.link, sample, line.centre, line.spread, line.firth)
+            on_sample = Line(line.link, sample, line.axis, line.firth)
             search = best_climb(on_sample.expand, starts, max_iterations=iterations)
             starts = jnp.where(search.converged, search.x, flat)
     return best_climb(line.expand, starts, max_iterations=iterations)

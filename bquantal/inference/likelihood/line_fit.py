@@ -1,44 +1,101 @@
-"""The fit of one group."""
+"""The fast case: a link from 0 to 1, by maximum likelihood or Firth's method."""
 
-from bquantal.analysis.result import Fit
-from bquantal.core.axis import to_axis
+from functools import cached_property
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.errors import FitError, InputError
-from bquantal.core.links import Link
-from bquantal.core.rows import Rows
-from bquantal.inference.likelihood.bounded_line import BoundedLine, fit_bounded_line
-from bquantal.inference.likelihood.failures import level_range, no_maximum
-from bquantal.inference.likelihood.line import Line, fit_line
-from bquantal.inference.problem import Assay
+from bquantal.core.errors import InputError
+from bquantal.core.links import LINKS
+from bquantal.inference.likelihood import failures
+from bquantal.inference.likelihood.line import Line, LineMaximum, fit_line
+from bquantal.inference.likelihood.maximiser import Peak
+from bquantal.inference.likelihood.model_fit import BoundedLinkFit, FunctionFit, search
+from bquantal.inference.likelihood.parametric import LinkCurve, Parametric
+from bquantal.inference.likelihood.profile import Profile
+from bquantal.inference.likelihood.tangents import profile_limits
+from bquantal.inference.problem import Options, Problem
+from bquantal.inference.protocol import Crossing, Target
 from bquantal.inference.scatter import Dispersion
+from bquantal.models.asymptotes import Asymptotes
+from bquantal.models.model import log_odds_and_gradient
 
-_fit_line, _fit_bounded_line = compiled(fit_line), compiled(fit_bounded_line)
+_fit_line = compiled(fit_line)
 
 
-def fit_assay(
-    assay: Assay, link: Link, log: bool, firth: bool = False, dispersion: Dispersion | None = None
-) -> Fit:
-    data = assay.data
-    tested = level_range(data, log)
-    rows = Rows.pack(to_axis(data.level, log), data.responses, data.trials)
-    if assay.is_plain:
-        found = _fit_line(link, rows, firth)
-        line = Line(link, rows, found.centre, found.spread, firth)
-    elif firth:
+@compiled
+def _level(line: Line, found: LineMaximum, p: float, cutoff: Array, has_overlap: bool) -> Array:
+    """The estimate, both limits and the end of any second ray, as x."""
+    z_p = line.link.quantile(p)
+    limits = profile_limits(line, found, z_p, cutoff, has_overlap=has_overlap)
+    return jnp.stack([found.x_at(z_p), *limits])
+
+
+class LineFit(LinkCurve):
+    def __init__(self, problem: Problem, firth: bool = False) -> None:
+        link, log, rows = problem.options.link, problem.axis.log, problem.rows()
+        found = self._found = _fit_line(link, rows, firth)
+        self._line, self.method = Line(link, rows, found.axis, firth), "firth" if firth else "mle"
+        if not found.exists:
+            limits = np.full(2, np.inf)
+            if found.overlap.both_outcomes and not (found.overlap.exists or firth):
+                cutoff = Dispersion().widening(0.95)[0]
+                limits = problem.axis.position_of(
+                    _level(self._line, found, 0.5, cutoff, False)[1:3]
+                )
+            raise failures.of_line(problem, found, firth, *limits)
+        if problem.set_aside and (found.theta[1] < 0) != problem.falls:
+            raise failures.against_controls(problem)
+        super().__init__(problem, problem.model(found.axis._replace(log=log)), found.theta)
+
+    def crossings(self, target: Target, cutoff: float, interval: str) -> list[Crossing]:
+        if interval != "profile":
+            return super().crossings(target, cutoff, interval)
+        has_overlap = not self._line.firth or bool(self._found.overlap.exists)
+        x = _level(self._line, self._found, target.p, cutoff, has_overlap)
+        estimate, lower, upper, other_ray = self.axis.position_of(x).tolist()
+        return [Crossing(estimate, lower, upper, self.theta[1] > 0, other_ray)]
+
+    def expand(self, x: Floats, absolute: bool = True) -> tuple[Floats, Floats, Floats]:
+        if self.link is not LINKS["logit"]:
+            return super().expand(x)
+        (intercept, slope), axis = self.theta, self._found.axis
+        position, ones = axis.position_of(x), np.ones_like(x)
+        return intercept + slope * position, np.array([ones, position]), slope / axis.unit * ones
+
+    @cached_property
+    def profile(self) -> Profile:
+        unbounded = np.full(2, np.inf)
+        peak = Peak(self.theta, float(self._found.peak), True, -unbounded, unbounded)
+        return Profile(self._line, self.curve_model, self.problem.knots, [peak])
+
+    def probability_limits(self, position: Floats, cutoff: float) -> Floats:
+        limits = super().probability_limits(position, cutoff)
+        if self._found.overlap.exists:
+            return limits
+        # As for L_p, Firth's limits must also hold what the likelihood alone allows.
+        plain = search(self.problem)[1]
+        for column, x in zip(limits.T, self.axis.x_at(position), strict=True):
+            log_odds = log_odds_and_gradient(plain.model, plain.peaks[0].theta, np.array(x))[0]
+            lower, upper = plain.probability_limits(x, float(log_odds), cutoff, 1.0)
+            column[:] = min(column[0], lower), max(column[1], upper)
+        return limits
+
+
+def maximum_likelihood(problem: Problem, firth: bool = False) -> Parametric:
+    if firth:
+        require_plain_link(problem.options, problem.asymptotes)
+    if problem.options.function:
+        return FunctionFit(problem)
+    return LineFit(problem, firth) if problem.asymptotes.are_plain else BoundedLinkFit(problem)
+
+
+def require_plain_link(options: Options, asymptotes: Asymptotes) -> None:
+    if options.function or not asymptotes.are_plain:
         raise InputError(
-            'method="firth" is for curves from 0 to 1, but this one has a floor or a ceiling. '
-            "Use maximum likelihood or bq.posterior."
+            'method="firth" is for links from 0 to 1, but this curve is a model, or has a floor or '
+            "a ceiling. Use maximum likelihood or bq.posterior."
         )
-    else:
-        found = _fit_bounded_line(link, rows, assay.floor, assay.ceiling)
-        line = BoundedLine.of(link, rows, found.centre, found.spread, assay.floor, assay.ceiling)
-    if not found.found:
-        raise FitError(no_maximum(data, line, found, log))
-    if assay.controls and (found.theta[1] < 0) != assay.falls:
-        raise InputError(
-            f"The {assay.controls} controls at level 0 go against the trend of the other rows. "
-            "Fit the rows above level 0 alone, or use bq.mrr1."
-        )
-    return Fit(
-        data, line, found, log=log, dispersion=dispersion, controls=assay.controls, tested=tested
-    )

@@ -1,72 +1,196 @@
-"""Profile-likelihood limits for a crossing of any model.
+"""Profile-likelihood limits for any model.
 
-L_p = x is plausible if some curve through the point (x, p) is. Heavy fake data at that point pin
-the curve to it, so the constrained fit is an ordinary one.
+A point of the plane is plausible if some curve through it is. Moving the point along the levels
+gives the limits of L_p, and moving it up or down gives those of a probability.
 """
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from bquantal.core.checks import Floats
+from bquantal.core.evaluation import host_quantiles
 from bquantal.core.knots import Knots
-from bquantal.inference.likelihood.maximiser import Coordinates, Peak, ascend, pack
-from bquantal.models.function import Family
+from bquantal.inference.likelihood.maximiser import Objective, Peak, Point, maximise
+from bquantal.inference.protocol import Target
+from bquantal.models.asymptotes import Asymptotes
+from bquantal.models.link import LinkFamily
+from bquantal.models.model import CurveModel
 
-# Multiples of the data's own information. The last leaves the statistic 0.01% short at most.
-_PIN_WEIGHTS = (1.0, 100.0, 10_000.0)
 # As shares of the tested range.
-_FIRST_STEP, _LONGEST_STEP, _FARTHEST = 0.005, 0.04, 1e3
+_FARTHEST, _LONGEST_STEP = 1e4, 0.04
+# Beyond these a probability rounds to 0 or to 1.
+_LOG_ODDS_RANGE = (-700.0, 36.0)
 
 
 class Profile(NamedTuple):
-    """`peaks` are the maxima of the likelihood of `knots`, the highest first."""
+    """`peaks` are the maxima of the objective, the highest first."""
 
-    family: Family
-    coordinates: Coordinates
+    objective: Objective
+    model: CurveModel
     knots: Knots
     peaks: list[Peak]
+    unit: Floats | float = 1.0
 
-    def limit(self, position: float, side: int, p: float, cutoff: float) -> float:
-        """Walk outward from a crossing until the likelihood ratio passes the cutoff."""
+    def level_limits(
+        self, position: float, target: Target, cutoff: float, step: float, least: float = -np.inf
+    ) -> tuple[float, float]:
+        """Of the crossing at a position, as positions. `step` is about the half-width."""
+        is_link = isinstance(self.model.family, LinkFamily)
+        log_odds = math.log(target.p) - math.log1p(-target.p)
+
+        def point_at(position: float) -> Point:
+            return Point(self.knots.axis.x_at(position), log_odds, target.absolute)
+
+        ends = {-1: max(-_FARTHEST, least), 1: _FARTHEST}
+        if not is_link:
+            # Short steps among the data, or the walk would jump to another crossing.
+            lower, upper = (
+                self._walk(
+                    point_at, position, ends[side], self.peaks[0], cutoff, step, _LONGEST_STEP
+                )
+                for side in ends
+            )
+            return lower, upper
+        # A link has one L_p, so the limits must hold that of every plausible maximum. Where a side
+        # is open, curves of the other direction form a second ray, and are left to the note.
+        threshold, ours = self._threshold(cutoff), self._rivals(cutoff, same_direction=True)
+        is_open = {side: self._best(point_at(ends[side]), ours).value > threshold for side in ends}
+        rivals = ours if any(is_open.values()) else self._rivals(cutoff)
+        starts = [(position, rivals[0]), *((self._crossing(r, target), r) for r in rivals[1:])]
+        starts = [start for start in starts if abs(start[0]) < _FARTHEST] or starts[:1]
+
+        def limit(side: int) -> float:
+            start, peak = max(starts, key=lambda start: side * start[0])
+            return self._walk(point_at, start, ends[side], peak, cutoff, step)
+
+        lower, upper = (side * np.inf if is_open[side] else limit(side) for side in ends)
+        return lower, upper
+
+    def probability_limits(
+        self, x: float, log_odds: float, cutoff: float, step: float
+    ) -> list[float]:
+        """Of the probability at x, whose estimate has these log odds."""
+        start = float(np.clip(log_odds, *_LOG_ODDS_RANGE))
+        return [
+            expit(
+                self._walk(lambda at: Point(x, at, True), start, end, self.peaks[0], cutoff, step)
+            )
+            for end in np.array(_LOG_ODDS_RANGE) * (1 + 1e-9)
+        ]
+
+    def _walk(
+        self,
+        point_at: Callable[[float], Point],
+        inside: float,
+        end: float,
+        peak: Peak,
+        cutoff: float,
+        step: float,
+        longest: float = np.inf,
+    ) -> float:
+        """From a plausible value toward the end, until the likelihood ratio passes the cutoff."""
         from scipy.optimize import brentq
 
-        floor = self.peaks[0].value - cutoff / 2
-        rivals = [peak.free for peak in self.peaks if peak.value > floor]
-        last_inside = self.peaks[0].free
+        side, margins = math.copysign(1, end - inside), {inside: self._margin(peak, cutoff)}
+        is_thorough = False
 
         def margin(at: float) -> float:
-            nonlocal last_inside
-            best = -cutoff
-            for start in (last_inside, *rivals):
-                pinned = self._pinned(at, p, start)
-                best = max(best, pinned.value - floor)
-                if best >= 0:
-                    last_inside = pinned.free
-                    break
-            return best
+            nonlocal peak
+            if at not in margins:
+                starts = [peak, *self._rivals(cutoff)] if is_thorough else [peak]
+                found = (self._best if is_thorough else self._through)(point_at(at), starts)
+                margins[at] = self._margin(found, cutoff)
+                peak = found if margins[at] >= 0 else peak
+            return margins[at]
 
-        step = _FIRST_STEP
-        while margin(position + side * step) >= 0:
-            position += side * step
-            if abs(position) > _FARTHEST:
-                return side * np.inf
-            # Short steps among the data, or the walk would jump to another crossing.
-            step = min(2 * step, _LONGEST_STEP) if 0 < position < 1 else 2 * step
-        inside = position
-
-        def bracketed(at: float) -> float:
-            return cutoff / 2 if at == inside else margin(at)
-
-        return float(brentq(bracketed, inside, inside + side * step, xtol=1e-5 * step, disp=False))
-
-    def _pinned(self, position: float, p: float, free: Floats) -> Peak:
-        knots = self.knots
-        level = knots.span.axis(np.append(knots.level, position))
-        for weight in _PIN_WEIGHTS:
-            trials = weight * knots.trials.sum() / (4 * p * (1 - p))
-            rows = pack(
-                level, np.append(knots.responses, p * trials), np.append(knots.trials, trials)
+        while inside != end:
+            step = min(step, longest) if 0 < inside < 1 else step
+            trial = side * min(side * inside + step, side * end)
+            if margin(trial) >= 0:
+                inside, step = trial, 2 * step
+                continue
+            tolerance = 1e-8 * step + 1e-14 * abs(trial)
+            limit = brentq(margin, inside, trial, xtol=tolerance, disp=False)
+            if is_thorough or self._has_one_maximum:
+                return limit
+            # Following one maximum may have missed a higher one, which leads on.
+            is_thorough, inside, margins = (
+                True,
+                side * min(side * limit + 20 * tolerance, side * end),
+                {},
             )
-            free, value, converged = ascend(self.family, self.coordinates, rows, free)
-        return Peak(free, value - trials * (p * np.log(p) + (1 - p) * np.log1p(-p)), converged)
+            if margin(inside) < 1e-5:
+                return limit
+        return side * np.inf
+
+    @property
+    def _has_one_maximum(self) -> bool:
+        family = self.model.family
+        is_concave = isinstance(family, LinkFamily) and family.link.log_concave
+        return is_concave and self.model.asymptotes.are_plain
+
+    def _threshold(self, cutoff: float) -> float:
+        return self.peaks[0].value - cutoff / 2
+
+    def _margin(self, peak: Peak, cutoff: float) -> float:
+        """By the root of the likelihood ratio, which is nearly linear."""
+        return math.sqrt(cutoff) - math.sqrt(
+            np.clip(2 * (self.peaks[0].value - peak.value), 0, 1e6)
+        )
+
+    def _rivals(self, cutoff: float, same_direction: bool = False) -> list[Peak]:
+        return [
+            peak
+            for peak in self.peaks
+            if peak.value > self._threshold(cutoff)
+            and not (same_direction and peak.theta[1] * self.peaks[0].theta[1] < 0)
+        ]
+
+    def _crossing(self, peak: Peak, target: Target) -> float:
+        return self.knots.axis.position_of(link_crossing(self.model, peak.theta, target))
+
+    def _through(self, point: Point, starts: list[Peak]) -> Peak:
+        """The best curve through the point, from these starts."""
+        if isinstance(self.model.family, LinkFamily):
+            # On a plateau the curve can move only with its asymptote, which a penalty allows.
+            share = self._asymptotes(starts[0]).relative(expit(point.log_odds))
+            may_move = point.absolute and self.model.asymptotes.estimated
+            point = point._replace(by_intercept=not may_move or 0.01 < share < 0.99)
+        return maximise(self.objective, self.model, Peak.as_starts(starts, self.unit), point)[0]
+
+    def _best(self, point: Point, starts: list[Peak]) -> Peak:
+        """`_through`, with further starts for a link: lines that suit the nearest levels."""
+        family, estimated = self.model.family, self.model.asymptotes.estimated
+        found = self._through(point, starts)
+        if not isinstance(family, LinkFamily):
+            return found
+        gaps = family.axis.position_of(self.knots.axis.x_at(self.knots.level))
+        gaps -= family.axis.position_of(point.x)
+        nearest = [np.min(side * gaps, initial=np.inf, where=side * gaps > 0) for side in (-1, 1)]
+        slopes = np.array([0.3, 3, 2, 2, 30]) / [*[np.abs(gaps).max()] * 2, *nearest, min(nearest)]
+        p, lines = expit(point.log_odds), []
+        for peak in {np.sign(each.theta[1]): each for each in reversed(starts)}.values():
+            ends = self._asymptotes(peak).ends
+            if point.absolute:
+                ends = min(ends[0], 0.9 * p), max(ends[1], 0.1 + 0.9 * p)
+            extra = [ends[name == "ceiling"] for name in estimated]
+            for slope in np.sign(peak.theta[1]) * slopes[slopes > 0]:
+                lines.append(peak._replace(theta=np.array([0, slope, *extra])))
+        space = Peak.as_starts(lines, self.unit)
+        others = maximise(self.objective, self.model, space, point._replace(by_intercept=True))
+        return max(found, others[0], key=lambda peak: peak.value)
+
+    def _asymptotes(self, peak: Peak) -> Asymptotes:
+        return self.model.asymptotes.filled(self.model.named(peak.theta))
+
+
+def link_crossing(model: CurveModel, theta: Floats, target: Target) -> float:
+    """The x at which a link's curve reaches p; NaN if it never does."""
+    family, values = model.family, model.named(theta)
+    assert isinstance(family, LinkFamily)
+    share = model.asymptotes.filled(values).relative(target.p) if target.absolute else target.p
+    return float(family.x_at(values, host_quantiles(family.link, share)))

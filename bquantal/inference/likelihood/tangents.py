@@ -1,13 +1,12 @@
-"""Profile-likelihood limits of L_p, traceable.
+"""The fast profile limits of L_p for a link from 0 to 1. Traceable.
 
 All lines with L_p = c lie on one straight line in the (intercept, slope) plane, and whatever c is,
 it passes through the pivot (z_p, 0). So the limits are the two tangents from the pivot to the
 confidence region. Searching over the tangent's angle treats c = infinity as an ordinary point.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,14 +14,13 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import xlogy
 
-from bquantal.core.newton import Slopes, best_climb, climb, climb_line
+from bquantal.core.newton import Quadratic, Slopes, best_climb, climb_line, eliminated
 from bquantal.core.rows import Rows
-from bquantal.inference.likelihood.line import Line, LineFit
+from bquantal.inference.likelihood.line import Line, LineMaximum
 from bquantal.inference.likelihood.starts import SAMPLE_ROWS
 
 _SIDES = np.array([-1.0, 1.0])
 _MAX_ITERATIONS = 60
-_NUDGE = -0.01
 # As a share of the interval's half-width.
 _TOLERANCE = 1e-9
 # Only the height of the inner maximum is used, and that converges faster than its place.
@@ -48,30 +46,32 @@ class Limits(NamedTuple):
 
 
 def profile_limits(
-    line: Line,
-    fit: LineFit,
-    z_p: Array | Callable[[Array], Array],
-    cutoff: Array,
-    *,
-    has_maximum: bool = False,
+    line: Line, fit: LineMaximum, z_p: Array, cutoff: Array, *, has_overlap: bool = False
 ) -> Limits:
     """The values of L_p whose likelihood-ratio statistic is within `cutoff`.
 
-    Data without overlap have limits too. Data of one outcome or one level have none. `z_p` may be a
-    function of theta, through the parameters after the slope. `has_maximum` promises that the
-    fit found one, which spares compiling the case of no overlap.
+    Data without overlap have limits too. Data of one outcome or one level have none.
+    `has_overlap` spares compiling the case of none.
     """
-    extras = fit.theta[2:]
+    limits = _tangents(line, fit, z_p, cutoff, has_overlap or line.firth)
+    if has_overlap or not line.firth:
+        return limits
+    # Without overlap Firth's penalty alone sets the slope, and its limits can lie inside a gap
+    # of which the data say nothing. So they must also hold what the likelihood allows.
+    plain = replace(line, firth=False), fit._replace(converged=jnp.zeros((), bool))
+    lower, upper, _ = _tangents(*plain, z_p, cutoff, False)
+    either = Limits(
+        jnp.minimum(limits.lower, lower), jnp.maximum(limits.upper, upper), jnp.nan * lower
+    )
+    return Limits(*jnp.where(fit.overlap.exists, jnp.array(limits), jnp.array(either)))
 
-    def pivot_at(shift: Array) -> Array:
-        theta = jnp.concatenate([jnp.zeros(2), extras + shift])
-        return theta.at[0].set(z_p(theta) if callable(z_p) else z_p)
 
-    pivot, no_shift = pivot_at(0 * extras), jnp.zeros_like(extras)
-    toward, metric = (fit.theta - pivot)[:2], eliminated(fit.curvature, 2)
+def _tangents(line: Line, fit: LineMaximum, z_p: Array, cutoff: Array, has_maximum: bool) -> Limits:
+    pivot = jnp.stack([z_p, 0.0])
+    toward, metric = fit.theta - pivot, fit.curvature
     threshold, usable = fit.peak - 0.5 * cutoff, fit.converged
     edges, at_edge = jnp.zeros(2), jnp.zeros(2, bool)
-    if line.runs_from_0_to_1 and not (has_maximum or line.firth):
+    if not has_maximum:
         overlap = fit.overlap
         separated = overlap.both_outcomes & ~overlap.exists
         rising = jnp.where(overlap.highest_response > overlap.lowest_miss, 1.0, -1.0)
@@ -91,14 +91,10 @@ def profile_limits(
     across = jnp.stack([-pulled[1], pulled[0]]) / (distance * jnp.sqrt(determinant))
     first_angle = jnp.arcsin(jnp.minimum(jnp.sqrt(cutoff) / distance, 0.9))
     first_length = distance * jnp.cos(first_angle)
-    # A heavy tail or an asymptote can put several maxima on one line, while the data are few.
-    one_maximum = line.has_one_maximum or line.rows.capacity > SAMPLE_ROWS
+    # A heavy tail can put several maxima on one line, while the data are few.
+    one_maximum = line.link.log_concave or line.rows.capacity > SAMPLE_ROWS
     stretches = np.array([1.0] if one_maximum else [1.0, 0.1, 10.0, 300.0])
-    if extras.size:
-        flat = climb(partial(line.expand, to_theta=pivot_at), no_shift).local.value
-    else:
-        flat = line.value(pivot)
-    bounded = usable & (flat < threshold)
+    bounded = usable & (line.value(pivot) < threshold)
 
     def tangent(side: Array, searched: Array) -> Array:
         def directions(turn: Array) -> tuple[Array, Array]:
@@ -113,17 +109,15 @@ def profile_limits(
                 # The turn is held, so two terms give its derivatives, and keep sines off the loop.
                 angle = (x[0] - turn) * first_angle
                 direction = (1 - 0.5 * angle * angle) * along + angle * aside
-                return pivot_at(x[2:]) + jnp.pad(
-                    (x[1] + first_length) * direction, (0, extras.size)
-                )
+                return pivot + (x[1] + first_length) * direction
+
+            def expand(x: Array) -> Quadratic:
+                return line.expand(to_theta(x)).through(to_theta, x)
 
             length = jnp.maximum(distance * jnp.cos(turn * first_angle), 0.1 * first_length)
             starts = jnp.column_stack(
                 [jnp.full(stretches.shape, turn), stretches * length - first_length]
             )
-            # An asymptote on its boundary is stationary there, and has to be nudged off it.
-            starts = jnp.pad(starts, ((0, 0), (0, extras.size)), constant_values=_NUDGE)
-            expand = partial(line.expand, to_theta=to_theta)
             inner = best_climb(expand, starts, _INNER_TOLERANCE, _MAX_ITERATIONS, held=1)
             local, rest = inner.local, jnp.where(inner.converged, inner.x - inner.at, 0)
             # Past the pivot the search would find the far side of the region again.
@@ -141,37 +135,16 @@ def profile_limits(
         return directions(search.x)[0]
 
     intercept, slope = jax.lax.map(lambda pair: tangent(*pair), (_SIDES, bounded & ~at_edge)).T
-    limits = jnp.where(at_edge, edges, fit.centre - fit.spread * intercept / slope)
+    limits = jnp.where(at_edge, edges, fit.axis.x_at(-intercept / slope))
     wrapped = bounded & ~at_edge & (slope * toward[1] <= 0)
     lower, upper = jnp.where(bounded & ~wrapped, limits, _SIDES * jnp.inf)
     return Limits(lower, upper, jnp.where(wrapped.any(), limits[jnp.argmax(wrapped)], jnp.nan))
 
 
-def eliminated(hessian: Any, kept: int) -> Any:
-    """The Hessian in the first `kept` parameters, with the others at their maximum."""
-    while len(hessian) > kept:
-        hessian = hessian[:-1, :-1] - hessian[:-1, -1:] * hessian[-1:, :-1] / hessian[-1, -1]
-    return hessian
-
-
-def peak_through(line: Line, fit: LineFit, position: Array, p: Array) -> Array:
-    """The highest value of the objective among curves that have probability p at a position."""
-    u, extras = line.standardize(position), line.allowing(fit.theta, p)[2:]
-
-    def to_theta(x: Array) -> Array:
-        theta = jnp.concatenate([jnp.zeros(1), x])
-        return theta.at[0].set(line.link.quantile(line.bounded(theta).relative(p)) - x[0] * u)
-
-    slopes = fit.theta[1] * np.array([1.0] if line.has_one_maximum else [1.0, 0.1, 10.0])
-    starts = jnp.column_stack([slopes, jnp.tile(extras, (len(slopes), 1))])
-    search = best_climb(partial(line.expand, to_theta=to_theta), starts)
-    return search.local.value
-
-
-def _step_heights(line: Line, fit: LineFit, z_p: Array, edges: Array, sides: Array) -> Array:
+def _step_heights(line: Line, fit: LineMaximum, z_p: Array, edges: Array, sides: Array) -> Array:
     """Log-likelihoods of the best step: anywhere; then with its chance at each edge above p (side
     1) or below. Only the rows at the step itself can lower them from zero."""
-    places = jnp.append(fit.centre, edges)[:, None]
+    places = jnp.append(fit.axis.origin, edges)[:, None]
 
     def counts(block: Rows) -> list[Array]:
         return [jnp.sum((block.level == places) * n, 1) for n in (block.responses, block.trials)]

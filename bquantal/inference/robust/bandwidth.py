@@ -34,21 +34,29 @@ _WIDEST, _WIDEST_AMISE = 1.4, 0.5
 _PILOT_DEGREE = 4
 
 
+def check_bandwidth(bandwidth: Bandwidth, degree: int) -> None:
+    checks.whole("degree", degree, 1, 2)
+    if not isinstance(bandwidth, str):
+        checks.positive("bandwidth", bandwidth)
+        return
+    rule = f"give a number or one of {', '.join(map(repr, RULES))}"
+    checks.require(bandwidth in RULES, "bandwidth", bandwidth, rule)
+    rule = 'the "amise" rule holds for degree 1 only'
+    checks.require(degree == 1 or bandwidth != "amise", "degree", degree, rule)
+
+
 def candidates(knots: Knots, bandwidth: Bandwidth, degree: int, rescue: bool = False) -> Smoother:
     """Several curves for "average", and one for any other choice."""
-    degree = checks.whole("degree", degree, 1, 2)
+    degree = int(degree)
     if not isinstance(bandwidth, str):
-        width = checks.positive("bandwidth", bandwidth) / knots.span.length
+        width = bandwidth / knots.axis.unit
         if knots.size > EXACT_KNOTS:
             knots = knots.binned(
                 int(np.clip(_BINS_PER_WIDTH / width, AUTOMATIC_KNOTS, EXACT_KNOTS))
             )
         return Smoother(knots, np.array([width]), degree, True, rescue)
-    rule = f"give a number or one of {', '.join(map(repr, RULES))}"
-    checks.require(bandwidth in RULES, "bandwidth", bandwidth, rule)
     knots = knots.binned(AUTOMATIC_KNOTS)
     if bandwidth == "amise":
-        checks.require(degree == 1, "degree", degree, 'the "amise" rule holds for degree 1 only')
         return Smoother(knots, np.array([amise_width(knots)]), degree)
     if bandwidth == "average":
         # The widest curves are much alike, so the ladder's first rungs can lie further apart.

@@ -15,9 +15,9 @@ from bquantal.core.compiling import compiled
 from bquantal.core.knots import Knots
 from bquantal.core.likelihood import log_terms
 from bquantal.core.links import LINKS
-from bquantal.core.newton import Quadratic, climb, root_slopes
+from bquantal.core.newton import Quadratic, climb, eliminated, root_slopes
+from bquantal.core.padding import padded
 from bquantal.core.rows import Rows
-from bquantal.inference.likelihood.tangents import eliminated
 
 # Automatic bandwidths fit every knot many times, which costs the square of their number.
 EXACT_KNOTS, AUTOMATIC_KNOTS = 4096, 256
@@ -45,8 +45,7 @@ class Windows(NamedTuple):
 
 def solve(knots: Knots, windows: Windows, degree: int, exact: bool) -> Floats:
     """The log odds at each window's centre, and their variance. NaN where a fit failed."""
-    columns = np.zeros((3, (EXACT_KNOTS if exact else AUTOMATIC_KNOTS) + _BLOCK))
-    columns[:, : knots.size] = knots.level, knots.responses, knots.trials
+    columns = padded(knots[:3], (EXACT_KNOTS if exact else AUTOMATIC_KNOTS) + _BLOCK)
     shape = np.broadcast(*windows).shape
     count = math.prod(shape)
     if not count:

@@ -1,14 +1,15 @@
-"""`bq.local_fit`: local logistic regression."""
+"""Local logistic regression."""
 
+from collections import defaultdict
 from functools import cached_property
 
 import numpy as np
 
 from bquantal.core.checks import Floats
-from bquantal.core.data import Data
-from bquantal.core.knots import Knots, curve_rows
-from bquantal.inference.pointwise import Mixture
-from bquantal.inference.protocol import FlexibleFit
+from bquantal.core.notes import Note
+from bquantal.inference.pointwise import Band
+from bquantal.inference.problem import Problem
+from bquantal.inference.protocol import GRID_POINTS, Inference
 from bquantal.inference.robust.bandwidth import RULES, Bandwidth, candidates
 from bquantal.inference.robust.mixing import bandwidth_weights
 from bquantal.inference.robust.smoother import Smoother
@@ -19,74 +20,56 @@ _POINTS_PER_WIDTH, _FEWEST_POINTS, _MOST_POINTS = 40, 257, 2049
 _NEGLIGIBLE = 1e-4
 
 
-def local_fit(
-    data: Data,
-    bandwidth: Bandwidth = "average",
-    degree: int = 1,
-    *,
-    log: bool = False,
-    dispersion: float | None = None,
-) -> "LocalFit":
-    """Fit a logit near each level, weighting the data by the Epanechnikov kernel.
-
-    Args:
-        data: One group of observations.
-        bandwidth: The kernel's half-width, in the level's units (ln units with `log=True`). A
-            number gives the exact local MLE, which is NaN where the window is empty or separated.
-            The rules "average", "cv" and "amise" always give a finite curve.
-        degree: 1 for a local line in the log odds, 2 for a local parabola.
-        log: Fit in ln(level). Rows at level 0 are then left out.
-        dispersion: The factor on the binomial variance, as in `fit`.
-    """
-    data = curve_rows(data, log)
-    smoother = candidates(Knots.pool(data, log), bandwidth, degree)
-    weights = bandwidth_weights(smoother)
-    return LocalFit(data, smoother, weights, bandwidth, dispersion)
-
-
 def _pruned(weights: Floats) -> Floats:
     kept = weights * (weights >= _NEGLIGIBLE)
     return np.asarray(kept / kept.sum())
 
 
-class LocalFit(FlexibleFit):
-    """The result of `bq.local_fit`.
+class LocalFit(Inference):
+    """A weighted mean of the smoother's curves. The controls alone estimate their asymptote."""
 
-    Attributes:
-        bandwidth: The kernel's half-width; the weighted mean, if the curve is an average.
-        degree: Of the local polynomial.
-        weights: Of the bandwidths that are averaged.
-    """
+    attributes = ("bandwidth", "degree", "weights")
 
     def __init__(
-        self,
-        data: Data,
-        smoother: Smoother,
-        weights: Floats,
-        rule: Bandwidth,
-        dispersion: float | None,
+        self, problem: Problem, smoother: Smoother, weights: Floats, rule: Bandwidth
     ) -> None:
-        super().__init__(data, smoother.knots, dispersion)
-        self.smoother, self.degree = smoother, smoother.degree
+        super().__init__(problem)
+        self.smoother, self.knots, self.degree = smoother, smoother.knots, smoother.degree
         self.weights = _pruned(weights)
         self.method = f"local {'linear' if self.degree == 1 else 'quadratic'} logistic fit"
         chosen, mean_width = isinstance(rule, str), self.weights @ smoother.widths
-        self.bandwidth = float(mean_width * self.knots.span.length if chosen else rule)
+        self.bandwidth = float(mean_width * self.axis.unit if chosen else rule)
         self._rule = RULES[rule] if isinstance(rule, str) else "as given"
+        self._background = problem.controls[0] / max(problem.controls[1], 1)
+        self.asymptotes = problem.asymptotes.filled(defaultdict(lambda: self._background))
 
-    def mixture(self, position: Floats) -> Mixture:
+    @classmethod
+    def of(cls, problem: Problem, bandwidth: Bandwidth, degree: int) -> "LocalFit":
+        smoother = candidates(problem.knots, bandwidth, degree)
+        return cls(problem, smoother, bandwidth_weights(smoother), bandwidth)
+
+    @property
+    def asymptote_covariance(self) -> Floats:
+        variance = self._background * (1 - self._background) / max(self.problem.controls[1], 1)
+        return variance * np.diag([isinstance(end, str) for end in self.problem.asymptotes])
+
+    @cached_property
+    def grid(self) -> Floats:
+        return self.knots.spaced(GRID_POINTS)
+
+    def band(self, position: Floats) -> Band:
         if not self._is_many(position):
             return self._exact(position)
         grid, table = self._table
-        mixture = np.array([[np.interp(position, grid, row) for row in part] for part in table])
+        parts = np.array([[np.interp(position, grid, row) for row in part] for part in table])
         beyond = (position < 0) | (position > 1)
         if self.smoother.exact and beyond.any():
-            mixture[..., beyond] = self._exact(position[beyond])
-        return Mixture(*mixture)
+            parts[..., beyond] = self._exact(position[beyond])
+        return Band(*parts)
 
-    def _probability(self, position: Floats) -> Floats:
+    def probability(self, position: Floats) -> Floats:
         if self.smoother.exact:
-            return self.mixture(position).probability
+            return self.band(position).probability
         if self._is_many(position):
             grid, table = self._table
             return np.asarray(np.interp(position, grid, table.probability))
@@ -110,31 +93,31 @@ class LocalFit(FlexibleFit):
     def _is_many(self, position: Floats) -> bool:
         return len(position) > max(_MOST_POINTS, _MOST_PAIRS / self.knots.size)
 
-    def _exact(self, position: Floats) -> Mixture:
+    def _exact(self, position: Floats) -> Band:
         rows = np.array([self.weights, self.narrower_weights][: len(self.weights)])
         used = np.flatnonzero(rows.any(axis=0))
         return self.smoother.only(used).at(position).mixed(rows[:, used])
 
     @cached_property
-    def _table(self) -> tuple[Floats, Mixture]:
+    def _table(self) -> tuple[Floats, Band]:
         narrowest = self.smoother.widths[self.weights > 0].min()
         points = np.clip(_POINTS_PER_WIDTH / narrowest, _FEWEST_POINTS, _MOST_POINTS)
         grid = self.knots.spaced(int(points))
         return grid, self._exact(grid)
 
-    @property
-    def df(self) -> float:
-        return float(self.weights @ self.smoother.df)
+    @cached_property
+    def df(self) -> float:  # type: ignore[override]
+        return float(self.weights @ self.smoother.df) + bool(self.problem.controls[1])
 
-    def _description(self) -> list[str]:
-        lines = [
-            f"Bandwidth {self.bandwidth:.4g}, {self._rule}; {self.df:.1f} effective parameters."
-        ]
-        undefined = np.isnan(self._on_grid.probability)
-        if undefined.any():
-            first, last = self.knots.span.level(self.grid[undefined][[0, -1]])
-            lines.append(
-                f"The curve is undefined at some levels from {first:.6g} to {last:.6g}, where the "
-                "window is empty or separated. A wider or automatic bandwidth avoids that."
+    @property
+    def notes(self) -> list[Note]:
+        text = f"bandwidth {self.bandwidth:.4g}, {self._rule}; {self.df:.1f} effective parameters"
+        found = [Note("bandwidth", text)]
+        if (undefined := np.isnan(self.band_on_grid.probability)).any():
+            first, last = self.axis.level_at(self.grid[undefined][[0, -1]])
+            text = (
+                f"the curve is undefined at some levels from {first:.6g} to {last:.6g}, where the "
+                "window is empty or separated. A wider or automatic bandwidth avoids that"
             )
-        return lines
+            found.append(Note("undefined", text))
+        return found

@@ -1,94 +1,192 @@
-"""`bq.mrr1`: a parametric fit and a local fit, mixed in the proportion that predicts best."""
+"""MRR1: a parametric fit and a local fit, mixed in the proportion that predicts best."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from bquantal.core import checks
 from bquantal.core.checks import Floats
-from bquantal.core.data import Data
-from bquantal.core.devices import on_device
-from bquantal.core.errors import InputError
-from bquantal.core.knots import Knots, curve_rows
-from bquantal.core.links import LinkLike
-from bquantal.inference.pointwise import Mixture
-from bquantal.inference.protocol import FlexibleFit
+from bquantal.core.errors import FitError, InputError
+from bquantal.core.notes import Note
+from bquantal.inference.likelihood.line_fit import maximum_likelihood
+from bquantal.inference.likelihood.parametric import Parametric
+from bquantal.inference.pointwise import Band, Pointwise
+from bquantal.inference.problem import Problem
+from bquantal.inference.protocol import Inference
 from bquantal.inference.robust.bandwidth import Bandwidth, candidates
 from bquantal.inference.robust.local import LocalFit
 from bquantal.inference.robust.mixing import bandwidth_weights, best_mixing, log_score
 from bquantal.inference.robust.monotone import Monotone
-from bquantal.inference.robust.parametric import Parametric, fit_parametric
 from bquantal.inference.robust.smoother import Smoother
-from bquantal.models.function import ModelLike
+from bquantal.models.asymptotes import Asymptotes
+from bquantal.models.function import Model
 
-_MIXING_RULES = ("leave-one-out", "in-sample")
 _TRUSTED = 0.75
 # In leave-one-out log-likelihood. A smaller gain over the model often arises by chance.
 _CLEAR_GAIN = 2.0
 
 
-def mrr1(
-    data: Data,
-    link: LinkLike = "logit",
-    *,
-    model: ModelLike | None = None,
-    log: bool = False,
-    bandwidth: Bandwidth = "average",
-    degree: int | None = None,
-    mixing: float | str = "leave-one-out",
-    monotone: bool | str = False,
-    dispersion: float | None = None,
-    device: Any = None,
-) -> "RobustFit":
-    """Model-robust regression: mixing * parametric fit + (1 - mixing) * local fit.
+class Mrr1(Inference):
+    """mixing * parametric + (1 - mixing) * local, held between the floor and the ceiling."""
 
-    Args:
-        data: One group of observations.
-        link: The link of the parametric part.
-        model: A `Model`, such as `ShatterGap()`, as the parametric part instead.
-        log: Fit in ln(level). Rows at level 0 are then left out.
-        bandwidth: As in `local_fit`, but a separated window gets fake data rather than NaN.
-        degree: Of the local fit: by default 2 for the "average" bandwidth, and otherwise 1.
-        mixing: "leave-one-out"; "in-sample", the published formula, which distrusts even a correct
-            model; or a number from 0 (the local fit) to 1 (the model).
-        monotone: True for the nearest curve that never turns; or "rising" or "falling".
-        dispersion: The factor on the binomial variance, as in `fit`.
-        device: "cpu", "gpu" or a JAX device. By default small jobs stay on the CPU.
+    attributes = ("mixing", "parametric", "local", "bandwidth", "monotone")
 
-    Raises:
-        FitError: All trials had the same outcome.
-    """
-    if isinstance(mixing, str):
-        checks.one_of("mixing", mixing, _MIXING_RULES)
-    else:
-        mixing = checks.number("mixing", mixing)
-        checks.require(0 <= mixing <= 1, "mixing", mixing, "it must lie from 0 to 1")
-    checks.one_of("monotone", monotone, [False, True, "rising", "falling"])
-    rule = "the parametric part is either a link or a model, so give only one"
-    checks.require(model is None or link == "logit", "link", link, rule)
-    if degree is None:
-        degree = 2 if bandwidth == "average" else 1
-
-    used = curve_rows(data, log)
-    with on_device(device):
-        smoother = candidates(Knots.pool(used, log), bandwidth, degree, rescue=True)
+    def __init__(
+        self,
+        problem: Problem,
+        bandwidth: Bandwidth = "average",
+        degree: int | None = None,
+        rule: float | str = "leave-one-out",
+        monotone: bool | str = False,
+    ) -> None:
+        super().__init__(problem)
+        if degree is None:
+            degree = 2 if bandwidth == "average" else 1
+        smoother = candidates(problem.knots, bandwidth, degree, rescue=True)
         if smoother.exact and np.isnan(smoother.fitted.log_odds).all():
             raise InputError(
                 f"bandwidth is {bandwidth:g}, so narrow that no window holds {degree + 1} levels. "
-                f"It is a half-width in {'ln(level)' if log else 'the units of the level'}."
+                f"It is a half-width in {'ln(level)' if self.axis.log else 'the units of the level'}."
             )
-        parametric = fit_parametric(used, smoother.knots, link, model, dispersion)
-        share, weights = _mix(parametric, smoother, mixing)
-    local = LocalFit(used, smoother, weights, bandwidth, dispersion)
-    controls = int(data.trials.sum() - used.trials.sum())
-    return RobustFit(parametric, local, share, mixing, monotone, dispersion, controls)
+        self.parametric, self._fallback = _parametric_part(problem)
+        self.model_at_knots = self.parametric.at(smoother.knots.level)
+        self.mixing, weights = _mix(self.model_at_knots, smoother, rule)
+        self.local = LocalFit(problem, smoother, weights, bandwidth)
+        self.bandwidth, self.monotone, self._rule = self.local.bandwidth, monotone, rule
+        self.method = f"model-robust fit (MRR1) with a {self.parametric.problem.options.name} model"
+        self._ends_from = self.local if self._fallback else self.parametric
+        self.asymptotes = self.local.asymptotes = self._ends_from.asymptotes
+
+    @property
+    def asymptote_covariance(self) -> Floats:
+        return self._ends_from.asymptote_covariance
+
+    @cached_property
+    def df(self) -> float:  # type: ignore[override]
+        return self.mixing * self.parametric.df + (1 - self.mixing) * self.local.df
+
+    def band(self, position: Floats) -> Band:
+        band = self._unconstrained(position)
+        means = self._monotone(position) if self.monotone else band.means
+        return band._replace(means=self._held(means))
+
+    def probability(self, position: Floats) -> Floats:
+        if self.monotone:
+            return self._held(self._monotone(position)[0])
+        mixed = self.parametric.probability(position)
+        if self.mixing < 1:
+            mixed = self.mixing * mixed + (1 - self.mixing) * self.local.probability(position)
+        return self._held(mixed)
+
+    def predict(self, level: Floats) -> Floats:
+        probability = super().predict(level)
+        if self.problem.controls[1] and self.problem.falls is None:
+            # The model has a background of its own, and the local fit knows nothing of level 0.
+            return np.where(level == 0, self.parametric.predict(np.zeros(1)), probability)
+        return probability
+
+    def _held(self, probability: Floats) -> Floats:
+        return probability if self.asymptotes.are_plain else probability.clip(*self.asymptotes.ends)
+
+    def _unconstrained(self, position: Floats) -> Band:
+        model = self.parametric.band(position)
+        if self.mixing == 1 and self.local.smoother.exact:
+            return model
+        weights = [self.mixing]
+        if self._rule == "leave-one-out":
+            # A small sample can favour a wrong model by chance, so the limits must also cover a
+            # curve that trusts it less.
+            weights.append(self.mixing**3)
+        return model.mixed_with(np.array(weights)[:, None], self.local.band(position))
+
+    @cached_property
+    def _monotone(self) -> Monotone:
+        return Monotone(self.local.knots, lambda at: self._unconstrained(at).means, self.monotone)
+
+    @cached_property
+    def grid(self) -> Floats:
+        return self.local.grid
+
+    @property
+    def notes(self) -> list[Note]:
+        rule = self._rule if isinstance(self._rule, str) else "as given"
+        mixing = (
+            f"mixing {self.mixing:.2f} ({rule}): {100 * self.mixing:.0f}% model, "
+            f"{100 * (1 - self.mixing):.0f}% {self.local.method}"
+        )
+        found = [Note("mixing", mixing), *self._verdict()]
+        found += [self._fallback] if self._fallback else self.parametric.notes
+        found += self.local.notes
+        if self.monotone:
+            found.append(
+                Note("monotone", f"the curve is made monotone ({self._monotone.direction})")
+            )
+        return found
+
+    def _gain(self) -> float:
+        """How much better than the model the mixed curve predicts trials that were left out."""
+        model, knots = self.model_at_knots.left_out(), self.local.knots
+        local = self.local.weights @ self.local.smoother.fitted.left_out()
+        mixed = np.where(np.isnan(local), model, local + self.mixing * (model - local))
+        return float(log_score(knots, mixed) - log_score(knots, model))
+
+    def _verdict(self) -> list[Note]:
+        if self._rule == "in-sample":
+            text = "in-sample mixing is low even for a correct model, so it does not judge this one"
+            return [Note("model-not-judged", text)]
+        if self._rule != "leave-one-out":
+            text = "the mixing was not estimated, so it does not judge the model"
+            return [Note("model-not-judged", text)]
+        if self._gain() > _CLEAR_GAIN:
+            text = "do not trust the model alone: the mixed curve predicts clearly better"
+            verdict = Note("model-distrusted", text)
+        elif self.mixing >= _TRUSTED:
+            text = "the model can be trusted as far as these data can test it"
+            verdict = Note("model-trusted", text)
+        else:
+            verdict = Note("model-in-doubt", "the data neither confirm the model nor rule it out")
+        position = self.local.knots.level
+        gap = np.abs(self.model_at_knots.probability - self._unconstrained(position).probability)
+        at = int(np.argmax(np.nan_to_num(gap)))
+        level = self.axis.level_at(position[at])
+        text = f"model and mixed curve differ by up to {gap[at]:.2f}, at {level:.6g}"
+        return [verdict, Note("model-gap", text)] if gap[at] >= 0.005 else [verdict]
 
 
-def _mix(parametric: Parametric, smoother: Smoother, rule: float | str) -> tuple[float, Floats]:
+def _parametric_part(problem: Problem) -> tuple[Parametric, Note | None]:
+    """MRR1 is for data that a model may not suit, so a link without an MLE is no error."""
+    unchecked = replace(problem, set_aside=0)
+    try:
+        return maximum_likelihood(unchecked), None
+    except FitError as error:
+        shown = {"ceiling" if problem.falls else "floor"} if problem.controls[1] else set()
+        needs_the_model = not shown >= set(problem.asymptotes.estimated)
+        if problem.options.function or needs_the_model or not problem.dosed.has_both_outcomes:
+            raise
+        cause = (
+            "have no overlap" if error.code == "no-overlap" else "have no maximum-likelihood fit"
+        )
+    plain: Any = replace(unchecked, data=problem.dosed, asymptotes=Asymptotes(), falls=None)
+    try:
+        firth = Note("firth", f"the data {cause}, so the model is Firth's fit")
+        return maximum_likelihood(plain, firth=True), firth
+    except FitError:
+        constant = Model(_constant, {"share": 0.5}, {"share": (0, 1)}, name="constant")
+        options = problem.options._replace(function=constant.family(problem.options.log))
+        flat = Note("constant", "the link finds no trend, so the model is a constant")
+        return maximum_likelihood(replace(plain, options=options)), flat
+
+
+def _constant(level: Array, share: Array) -> Array:
+    return share * jnp.ones_like(level)
+
+
+def _mix(model: Pointwise, smoother: Smoother, rule: float | str) -> tuple[float, Floats]:
     """The mixing, and the weight of each bandwidth in the local part."""
     knots, local = smoother.knots, smoother.fitted
-    model = parametric.at(knots.level)
     f, g = model.probability, local.probability
     if rule != "leave-one-out":
         weights = bandwidth_weights(smoother)
@@ -100,106 +198,3 @@ def _mix(parametric: Parametric, smoother: Smoother, rule: float | str) -> tuple
     weights = bandwidth_weights(smoother, g + shares[:, None] * (f - g))
     rest = weights * (1 - shares)
     return float(max(0, 1 - rest.sum())), rest / rest.sum() if rest.sum() > 1e-12 else weights
-
-
-class RobustFit(FlexibleFit):
-    """The result of `bq.mrr1`.
-
-    Attributes:
-        mixing: The weight of the parametric fit. 1 trusts the model.
-        parametric: The `Fit` of the link, or the `ModelFit`.
-        local: The `LocalFit`.
-        bandwidth: Of the local fit.
-    """
-
-    def __init__(
-        self,
-        part: Parametric,
-        local: LocalFit,
-        mixing: float,
-        rule: float | str,
-        monotone: bool | str,
-        dispersion: float | None,
-        controls: int,
-    ) -> None:
-        super().__init__(local.data, local.knots, dispersion)
-        self.part, self.parametric, self.local = part, part.fit, local
-        self.mixing, self.bandwidth, self.monotone = mixing, local.bandwidth, monotone
-        self.method = f"model-robust fit (MRR1) with a {part.name} model"
-        self._rule, self._controls = rule, controls
-
-    def mixture(self, position: Floats) -> Mixture:
-        if self.monotone:
-            mixture = self._free(position)
-            return mixture._replace(means=self._monotone(position))
-        return self._free(position)
-
-    def _probability(self, position: Floats) -> Floats:
-        if self.monotone:
-            return np.asarray(self._monotone(position)[0])
-        model = self.part.at(position).probability
-        if self.mixing == 1:
-            return model
-        return self.mixing * model + (1 - self.mixing) * self.local._probability(position)
-
-    def _free(self, position: Floats) -> Mixture:
-        model = self.part.at(position).alone()
-        if self.mixing == 1 and self.local.smoother.exact:
-            return model
-        weights = [self.mixing]
-        if self._rule == "leave-one-out":
-            # A small sample can favour a wrong model by chance, so the limits must also cover a
-            # curve that trusts it less.
-            weights.append(self.mixing**3)
-        return model.joined(np.array(weights)[:, None], self.local.mixture(position))
-
-    @cached_property
-    def _monotone(self) -> Monotone:
-        return Monotone(self.knots, lambda position: self._free(position).means, self.monotone)
-
-    @property
-    def df(self) -> float:
-        return self.mixing * self.part.df + (1 - self.mixing) * self.local.df
-
-    def _description(self) -> list[str]:
-        rule = self._rule if isinstance(self._rule, str) else "as given"
-        lines = [
-            f"Mixing {self.mixing:.2f} ({rule}): {100 * self.mixing:.0f}% model, "
-            f"{100 * (1 - self.mixing):.0f}% {self.local.method}.",
-            self._verdict(),
-            self.part.caveat,
-            *self.local._description(),
-        ]
-        if self.monotone:
-            lines.append(f"The curve is made monotone ({self._monotone.direction}).")
-        if self._controls:
-            lines.append(f"{self._controls} controls at level 0 are left out, and L_p is absolute.")
-        return [line for line in lines if line]
-
-    def _gain(self) -> float:
-        """How much better than the model the mixed curve predicts trials that were left out."""
-        model = self.part.at(self.knots.level).left_out()
-        local = self.local.weights @ self.local.smoother.fitted.left_out()
-        mixed = np.where(np.isnan(local), model, local + self.mixing * (model - local))
-        return float(log_score(self.knots, mixed) - log_score(self.knots, model))
-
-    def _verdict(self) -> str:
-        if self._rule == "in-sample":
-            return (
-                "In-sample mixing is low even for a correct model, so it does not judge this one."
-            )
-        if self._rule != "leave-one-out":
-            return "The mixing was not estimated, so it does not judge the model."
-        position = self.knots.level
-        gap = np.abs(self.part.at(position).probability - self._free(position).probability)
-        at = int(np.argmax(np.nan_to_num(gap)))
-        if self._gain() > _CLEAR_GAIN:
-            verdict = "Do not trust the model alone: the mixed curve predicts clearly better"
-        elif self.mixing >= _TRUSTED:
-            verdict = "The model can be trusted as far as these data can test it"
-        else:
-            verdict = "The data neither confirm the model nor rule it out"
-        if not gap[at] >= 0.005:
-            return f"{verdict}."
-        level = self.knots.span.level(position[at])
-        return f"{verdict}.\nModel and mixed curve differ by up to {gap[at]:.2f}, at {level:.6g}."

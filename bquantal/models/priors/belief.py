@@ -11,9 +11,9 @@ from bquantal.core import checks
 from bquantal.core.axis import from_axis, to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
+from bquantal.core.evaluation import host_quantiles
 from bquantal.core.links import Link
 from bquantal.models.curve import Curve
-from bquantal.models.evaluation import host_quantiles
 from bquantal.models.priors.student import StudentPrior
 
 _DF = 5.0
@@ -85,7 +85,7 @@ class Belief(eqx.Module):
                 base.scale_df,
                 z[stated.sum(axis=1).argmax(), 0] + x[4],
                 # A single range leaves the scale open.
-                doubt=base.doubt if len(self.p) == 1 else None,
+                chance_too_small=base.chance_too_small if len(self.p) == 1 else None,
             )
 
         def chances_outside(x: Floats) -> Floats:

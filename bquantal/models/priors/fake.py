@@ -10,13 +10,13 @@ from jax import Array
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
 from bquantal.core.data import FakeData
+from bquantal.core.evaluation import host_log_tails, host_quantiles
 from bquantal.core.likelihood import log_terms
 from bquantal.core.links import Link
 from bquantal.core.newton import find_root
 from bquantal.core.rows import Rows
-from bquantal.inference.bayes.grid import Density
 from bquantal.models.curve import Curve
-from bquantal.models.evaluation import host_log_tails, host_quantiles
+from bquantal.models.priors.density import Density
 from bquantal.models.priors.student import StudentPrior
 
 _LOG_SCALES = np.linspace(-12, 12, 193)

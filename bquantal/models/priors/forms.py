@@ -1,166 +1,195 @@
-"""One meaning for `prior=`: each form becomes a density on the location and the size of the scale.
-
-A density is in the standard units of a `frame`: a design's guessed curve, or one read off the data.
-"""
+"""One meaning for `prior=`. Each form that a user may give answers the same questions."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property, partial
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import jax
 import numpy as np
-from jax import Array
 
 from bquantal.core import checks
 from bquantal.core.axis import from_axis, to_axis
-from bquantal.core.checks import Floats
-from bquantal.core.compiling import array_module
-from bquantal.core.data import Counts, FakeData
+from bquantal.core.compiling import is_traced
+from bquantal.core.data import FakeData
 from bquantal.core.errors import InputError
 from bquantal.core.links import Link
-from bquantal.core.rows import Rows
-from bquantal.inference.bayes.grid import Density
 from bquantal.models.curve import Curve
 from bquantal.models.priors.belief import Belief
+from bquantal.models.priors.density import Density, in_user_units, level_frame
 from bquantal.models.priors.fake import FakePrior
-from bquantal.models.priors.student import StudentPrior
+from bquantal.models.priors.student import DESIGN_DEFAULT, StudentPrior
 
-DESIGN_DEFAULT = StudentPrior(
-    centre=0.0,
-    spread=4.0,
-    df=2.0,
-    scale_centre=-0.02,
-    scale_spread=1.0,
-    scale_df=100.0,
-    widening=0.5,
-    doubt=0.04,
-)
-# The spread of the tested levels says less about the curve than a user's guess does.
-DATA_DEFAULT = StudentPrior(
-    centre=0.0, spread=4.0, df=3.0, scale_centre=-0.5, scale_spread=1.5, scale_df=7.0
-)
+if TYPE_CHECKING:
+    from bquantal.models.priors.sites import Sites
+
+Guess: TypeAlias = tuple[float | None, float | None]
 
 
-class Reframed(NamedTuple):
-    """A density that was fixed in the units of `own`, seen in those of `frame`."""
+class PriorForm:
+    """This base class is the default prior. `base` supplies whatever a prior leaves unsaid."""
 
-    density: Density
-    own: Curve
-    frame: Curve
-
-    def _convert(
-        self, source: Curve, target: Curve, location: Any, log_scale: Any
-    ) -> tuple[Any, Any]:
-        xp = array_module(source.scale, target.scale)
-        ratio = source.scale / target.scale
-        origin = target.standardize(source.location)
-        return origin + ratio * location, log_scale + xp.log(abs(ratio))
-
-    def log_density(self, location: Array, log_scale: Array) -> Array:
-        return self.density.log_density(*self._convert(self.frame, self.own, location, log_scale))
+    stated: Any = None
+    """As the user gave it."""
+    fake: FakeData | None = None
 
     @property
-    def extent(self) -> tuple[Any, Any, Any, Any]:
-        centre, spread, scale_centre, scale_spread = self.density.extent
-        centre, scale_centre = self._convert(self.own, self.frame, centre, scale_centre)
-        return centre, spread * abs(self.own.scale / self.frame.scale), scale_centre, scale_spread
+    def depends_on_traced_values(self) -> bool:
+        """Inside a user's model it may hang on values that are not known yet."""
+        return False
 
-    def draw(self, random: np.random.Generator, count: int) -> tuple[Floats, Floats]:
-        return self._convert(self.own, self.frame, *self.density.draw(random, count))
+    @property
+    def names(self) -> Collection[str]:
+        """Of the parameters that it names."""
+        return ()
+
+    def density_in(self, frame: Curve, base: StudentPrior) -> Density:
+        return base
+
+    def sites(self, frame: Curve, base: StudentPrior) -> "Sites | None":
+        """Its NumPyro sites, if it was written as such."""
+        return None
+
+    def numpyro_model(self, frame: Curve, base: StudentPrior) -> Callable[[], dict[str, Any]]:
+        from bquantal.models.priors.sites import density_sites
+
+        own = self.sites(frame, base)
+        return own or partial(density_sites, self.density_in(frame, base), frame)
+
+    def implied_guess(self, link: Link, log: bool) -> Guess:
+        """The location and scale that it suggests; None for one that it leaves open."""
+        return None, None
+
+    def direction(self, link: Link, log: bool) -> float:
+        """1 if it has the curve rise, -1 if fall, and 0 if it does not say."""
+        return 0.0
+
+    def guessed_curve(self, link: Link, location: Any, scale: Any, log: bool, owner: str) -> Curve:
+        """The user's guess, completed from the prior."""
+        guess = {"location": location, "scale": scale}
+        if location is None or scale is None:
+            for name, implied in zip(guess, self.implied_guess(link, log), strict=True):
+                if guess[name] is None and implied is None:
+                    raise InputError(f"{owner} needs your guess of the curve's {name}.")
+                guess[name] = implied if guess[name] is None else guess[name]
+        return Curve(link, guess["location"], guess["scale"], log)
+
+    def _median_curve(self, frame: Curve) -> Guess:
+        draws = self.density_in(frame, DESIGN_DEFAULT).draw(np.random.default_rng(0), 4000)
+        location, size = in_user_units(frame, *np.median(draws, axis=1)).values()
+        return float(location), float(np.copysign(size, frame.scale))
 
 
-def checked_prior(prior: Any, log: bool) -> Any:
-    """The prior, with whole numbers in a dict made floats so that they are not compiled in."""
-    if isinstance(prior, FakeData) and log:
-        checks.require_rows(
-            prior.level > 0, "fake level", prior.level, "log=True needs more than 0"
-        )
-    if hasattr(prior, "stated_prior") and prior.guess.log != log:
-        raise InputError(f"The prior was made with log={prior.guess.log}, but log is {log} here.")
-    if isinstance(prior, Mapping):
-        for name, each in prior.items():
-            is_usable = hasattr(each, "log_prob") or isinstance(each, Array | np.ndarray | Real)
+class _FakeDataForm(PriorForm):
+    fake: FakeData
+
+    def __init__(self, fake: FakeData, log: bool) -> None:
+        rule = "log=True needs more than 0"
+        checks.require_rows((fake.level > 0) | (not log), "fake level", fake.level, rule)
+        self.stated = self.fake = fake
+
+    def density_in(self, frame: Curve, base: StudentPrior) -> Density:
+        return FakePrior.of(self.fake, frame, base)
+
+    def implied_guess(self, link: Link, log: bool) -> Guess:
+        return float(from_axis(np.median(to_axis(self.fake.level, log)), log)), None
+
+    def direction(self, link: Link, log: bool) -> float:
+        return float(np.sign(level_frame(self.fake, log)[1]))
+
+
+class _BeliefForm(PriorForm):
+    def __init__(self, belief: Belief) -> None:
+        self.stated = belief
+
+    def density_in(self, frame: Curve, base: StudentPrior) -> Density:
+        return self.stated.fitted(frame, base)
+
+    def implied_guess(self, link: Link, log: bool) -> Guess:
+        return self._median_curve(self.stated.rough_curve(link, log))
+
+    def direction(self, link: Link, log: bool) -> float:
+        return float(np.sign(self.stated.rough_curve(link, log).scale))
+
+
+class NumPyroForm(PriorForm):
+    """A dict of distributions, or a model without arguments."""
+
+    def __init__(self, prior: Any) -> None:
+        self.is_dict = isinstance(prior, Mapping)
+        for name, each in prior.items() if self.is_dict else ():
+            is_usable = hasattr(each, "log_prob") or isinstance(each, jax.Array | np.ndarray | Real)
             rule = "give a number, or a distribution from numpyro.distributions"
             checks.require(is_usable, f"The prior of {name}", type(each), rule)
-        return jax.tree.map(lambda x: float(x) if isinstance(x, int) else x, dict(prior))
-    if prior is None or isinstance(prior, FakeData | Belief):
-        return prior
+        # Whole numbers would be compiled in.
+        as_float = partial(jax.tree.map, lambda x: float(x) if isinstance(x, int) else x)
+        self.stated = as_float(dict(prior)) if self.is_dict else prior
+
+    @cached_property
+    def own_sites(self) -> "Sites":
+        from bquantal.models.priors.sites import Sites
+
+        return Sites(self.stated)
+
+    @property
+    def names(self) -> Collection[str]:
+        return self.stated if self.is_dict else self.own_sites.shapes
+
+    @property
+    def depends_on_traced_values(self) -> bool:
+        return is_traced(self.own_sites.sampler)
+
+    def require_only(self, names: Collection[str]) -> None:
+        """A model's other sites may shape the curve's parameters. A dict's could do nothing."""
+        if self.is_dict and (unknown := sorted(set(self.stated) - set(names))):
+            raise InputError(f"The prior names {unknown}; only {', '.join(names)} apply here.")
+
+    def sites(self, frame: Curve, base: StudentPrior) -> "Sites":
+        from bquantal.models.priors.sites import Sites, default_sites
+
+        if not self.is_dict or {"location", "scale"} <= set(self.stated):
+            return self.own_sites
+        return Sites(default_sites(frame, base) | self.stated)
+
+    def density_in(self, frame: Curve, base: StudentPrior) -> Density:
+        self.require_only(["location", "scale"])
+        return self.sites(frame, base).density(frame)
+
+    def implied_guess(self, link: Link, log: bool) -> Guess:
+        self.require_only(["location", "scale", "floor", "ceiling"])
+        sites = self.sites(Curve(link, float(log), 1, log), DESIGN_DEFAULT)
+        draws = sites.curve_draws(np.random.default_rng(0), 4000, log).values
+        location, scale = (
+            float(np.median(draws[name])) if name in self.names else None
+            for name in ("location", "scale")
+        )
+        return location, scale
+
+
+def as_form(prior: Any, log: bool) -> PriorForm:
+    """The one place that asks what kind of prior was given."""
+    if prior is None:
+        return PriorForm()
+    if isinstance(prior, FakeData):
+        return _FakeDataForm(prior, log)
+    if isinstance(prior, Belief):
+        return _BeliefForm(prior)
+    if isinstance(getattr(prior, "form", None), PriorForm):
+        if prior.guess.log != log:
+            raise InputError(
+                f"The prior was made with log={prior.guess.log}, but log is {log} here."
+            )
+        return prior.form
     if callable(prior) and not hasattr(prior, "log_prob"):
         try:
             inspect.signature(prior).bind()
         except TypeError as error:
-            raise InputError(
-                f"A prior model is called without arguments, but it is {error}."
-            ) from None
-        return prior
-    raise InputError(
-        f"prior is a {type(prior).__name__}; give bq.FakeData, bq.Belief, a dict of NumPyro "
-        'distributions for "location" and "scale", or a NumPyro model with those sites.'
-    )
-
-
-def as_density(prior: Any, frame: Curve, base: StudentPrior) -> Density:
-    """`base` supplies whatever the prior leaves unsaid."""
-    if prior is None:
-        return base
-    if isinstance(prior, FakeData):
-        return FakePrior.of(prior, frame, base)
-    if isinstance(prior, Belief):
-        return prior.fitted(frame, base)
-    if hasattr(prior, "stated_prior"):
-        return Reframed(prior.density, prior.guess, frame)
-    from bquantal.models.priors import sites as numpyro_prior
-
-    if isinstance(prior, Mapping) and (unknown := set(prior) - {"location", "scale"}):
-        raise InputError(f"The prior names {sorted(unknown)}; only location and scale apply here.")
-    return numpyro_prior.as_density(numpyro_prior.completed(prior, frame, base), frame)
-
-
-def implied_guess(prior: Any, link: Link, log: bool) -> tuple[float | None, float | None]:
-    """The location and scale that a prior suggests; None for one that it leaves open."""
-    if prior is None:
-        return None, None
-    if hasattr(prior, "stated_prior"):
-        return prior.guess.location, prior.guess.scale
-    if isinstance(prior, FakeData):
-        return float(from_axis(np.median(to_axis(prior.level, log)), log)), None
-    frame = (
-        prior.rough_curve(link, log)
-        if isinstance(prior, Belief)
-        else Curve(link, float(log), 1, log)
-    )
-    location, log_scale = as_density(prior, frame, DESIGN_DEFAULT).draw(
-        np.random.default_rng(0), 4000
-    )
-    stated = prior if isinstance(prior, Mapping) else ("location", "scale")
-    return (
-        float(frame.level_at(np.median(location))) if "location" in stated else None,
-        float(frame.scale * np.exp(np.median(log_scale))) if "scale" in stated else None,
-    )
-
-
-def guessed_curve(
-    prior: Any, link: Link, location: Any, scale: Any, log: bool, owner: str
-) -> Curve:
-    """The user's guess, completed from the prior."""
-    if location is None or scale is None:
-        implied = implied_guess(prior, link, log)
-        location, scale = (
-            a if a is not None else b for a, b in zip((location, scale), implied, strict=True)
+            message = f"A prior model is called without arguments, but it is {error}."
+            raise InputError(message) from None
+    elif not isinstance(prior, Mapping):
+        raise InputError(
+            f"prior is a {type(prior).__name__}; give bq.FakeData, bq.Belief, a dict of NumPyro "
+            'distributions for "location" and "scale", or a NumPyro model with those sites.'
         )
-    for name, value in (("location", location), ("scale", scale)):
-        if value is None:
-            raise InputError(f"{owner} needs your guess of the curve's {name}.")
-    return Curve(link, location, scale, log)
-
-
-def level_frame(data: Counts | Rows, log: bool) -> tuple[Any, Any]:
-    """The mean tested level, and the mean distance from it, signed as the responses' trend."""
-    xp = array_module(data)
-    weights = data.trials / xp.sum(data.trials)
-    position = xp.where(weights > 0, to_axis(data.level, log), 0)
-    centre = xp.sum(weights * position)
-    spread = xp.sum(weights * abs(position - centre))
-    trend = xp.sum((data.responses - xp.sum(data.responses) * weights) * (position - centre))
-    return from_axis(centre, log), xp.where(trend < -1e-9 * spread, -spread, spread)
+    return NumPyroForm(prior)

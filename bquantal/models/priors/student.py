@@ -11,7 +11,7 @@ from bquantal.core.compiling import array_module
 
 # The t distribution of a log scale that was guessed far too small: how far above the guess it
 # lies, its spread and its degrees of freedom.
-SHALLOW = (2.7, 1.5, 10.0)
+TOO_SMALL_GUESS = (2.7, 1.5, 10.0)
 _PEAK_SERIES = (-1 / 4, 1 / 24, -1 / 20, 17 / 112)
 
 
@@ -28,8 +28,8 @@ def _log_peak(df: Any) -> Any:
 class StudentPrior(NamedTuple):
     """t distributions for the log scale and for the level where the link is `anchor`.
 
-    In standard units. With probability `doubt`, the log scale comes from `SHALLOW` instead. The
-    level's spread grows by `widening` scales, since a shallow curve's location is harder to guess.
+    In standard units. With `chance_too_small`, the log scale comes from `TOO_SMALL_GUESS` instead.
+    The level's spread grows by `widening` scales: a shallow curve's location is harder to guess.
     """
 
     centre: Any
@@ -40,7 +40,7 @@ class StudentPrior(NamedTuple):
     scale_df: Any
     anchor: Any = 0.0
     widening: Any = 0.0
-    doubt: Any = None
+    chance_too_small: Any = None
 
     def log_density(self, location: Array, log_scale: Array) -> Array:
         scale = jnp.exp(log_scale)
@@ -52,11 +52,11 @@ class StudentPrior(NamedTuple):
 
     def of_scale(self, log_scale: Array) -> Array:
         as_guessed = log_student(log_scale, self.scale_centre, self.scale_spread, self.scale_df)
-        if self.doubt is None:
+        if self.chance_too_small is None:
             return as_guessed
-        log_odds = jnp.log(self.doubt / (1 - self.doubt))
-        shallow = log_student(log_scale - self.scale_centre, *SHALLOW)
-        peaks = _log_peak(SHALLOW[2]) - _log_peak(self.scale_df)
+        log_odds = jnp.log(self.chance_too_small / (1 - self.chance_too_small))
+        shallow = log_student(log_scale - self.scale_centre, *TOO_SMALL_GUESS)
+        peaks = _log_peak(TOO_SMALL_GUESS[2]) - _log_peak(self.scale_df)
         return jnp.logaddexp(as_guessed, shallow + log_odds + peaks)
 
     @property
@@ -67,9 +67,27 @@ class StudentPrior(NamedTuple):
     def draw(self, random: np.random.Generator, count: int) -> tuple[Floats, Floats]:
         """Locations and log scales."""
         excess = self.scale_spread * random.standard_t(self.scale_df, count)
-        if self.doubt is not None:
-            shallow = SHALLOW[0] + SHALLOW[1] * random.standard_t(SHALLOW[2], count)
-            excess = np.where(random.random(count) < self.doubt, shallow, excess)
+        if self.chance_too_small is not None:
+            shallow = TOO_SMALL_GUESS[0] + TOO_SMALL_GUESS[1] * random.standard_t(
+                TOO_SMALL_GUESS[2], count
+            )
+            excess = np.where(random.random(count) < self.chance_too_small, shallow, excess)
         scale = np.exp(self.scale_centre + excess)
         anchored = self.centre + self.spread_at(scale) * random.standard_t(self.df, count)
         return anchored - self.anchor * scale, self.scale_centre + excess
+
+
+DESIGN_DEFAULT = StudentPrior(
+    centre=0.0,
+    spread=4.0,
+    df=2.0,
+    scale_centre=-0.02,
+    scale_spread=1.0,
+    scale_df=100.0,
+    widening=0.5,
+    chance_too_small=0.04,
+)
+# The spread of the tested levels says less about the curve than a user's guess does.
+DATA_DEFAULT = StudentPrior(
+    centre=0.0, spread=4.0, df=3.0, scale_centre=-0.5, scale_spread=1.5, scale_df=7.0
+)

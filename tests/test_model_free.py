@@ -7,10 +7,10 @@ from scipy import optimize, stats
 
 from bquantal.core.compiling import compiled
 from bquantal.core.rows import Rows
-from bquantal.inference import model_free as staircase_estimates
+from bquantal.inference import model_free
 
-dixon_mood = compiled(staircase_estimates.dixon_mood)
-centred_isotonic = compiled(staircase_estimates.centred_isotonic)
+dixon_mood = compiled(model_free.dixon_mood)
+centred_isotonic = compiled(model_free.centred_isotonic)
 
 
 def rows(level, response):

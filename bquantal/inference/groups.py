@@ -1,0 +1,60 @@
+"""Data split into their groups. With `log`, a group of controls alone serves all the others."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bquantal.core.axis import check_log_levels
+from bquantal.core.data import Data
+from bquantal.core.errors import InputError
+from bquantal.inference.problem import require_data
+
+
+class Groups:
+    """Attributes:
+    data: For each group to be fitted alone: the shared controls' totals are its last row.
+    joint: For one fit of all groups, in which the shared controls count once, in the last row.
+    """
+
+    def __init__(self, data: Data, log: bool) -> None:
+        require_data(data)
+        self.data = self.joint = data
+        self.share_controls = False
+        if log and len(data.group_names) > 1:
+            check_log_levels(data.level)
+            self._share_controls(data)
+        self.names = self.data.group_names
+
+    def _share_controls(self, data: Data) -> None:
+        names = np.array(data.group_names, object)
+        is_dosed = np.bincount(data.group_codes, data.level != 0, len(names)) > 0
+        if is_dosed.all() or not is_dosed.any():
+            return
+        if np.count_nonzero(~is_dosed) > 1:
+            raise InputError(
+                f"Groups {names[~is_dosed][:10].tolist()} hold only controls. Give each control "
+                "the name of the group that it serves, or give all one name if they serve every "
+                "group."
+            )
+        dosed = is_dosed[data.group_codes]
+        level, responses, trials = (
+            np.append(column[dosed], np.full(len(names) - 1, column[~dosed].sum()))
+            for column in (data.level, data.responses, data.trials)
+        )
+        group = np.append(names[data.group_codes[dosed]], names[is_dosed])
+        self.data, self.share_controls = Data(level, responses, trials, group), True
+        self.joint = self.data.subset(slice(np.count_nonzero(dosed) + 1))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def rows(self) -> list[np.ndarray]:
+        """The row numbers of each group in `data`."""
+        codes = self.data.group_codes
+        ends = np.cumsum(np.bincount(codes, minlength=len(self)))
+        return np.split(np.argsort(codes, kind="stable"), ends[:-1])
+
+    def part(self, index: int, with_shared: bool = True) -> Data:
+        rows = self.rows[index][: -1 if self.share_controls and not with_shared else None]
+        return Data(self.data.level[rows], self.data.responses[rows], self.data.trials[rows])
