@@ -195,3 +195,84 @@ def test_a_step_above_a_floor_is_sampled_without_divergences():
     found = bq.posterior(bq.Data([0, 1, 2, 4, 8], [1, 1, 0, 20, 20], 20), log=True)
     assert not found.sample_stats["diverging"].any()
     assert float(found.posterior["L_p"].median()) == pytest.approx(8**0.5, rel=0.05)
+
+
+DOSES = [1, 2, 4, 8, 16]
+
+
+def in_groups(**responses):
+    """Five doses of 20 for each name; a single count is a group of controls."""
+    level = [dose for counts in responses.values() for dose in (DOSES if counts[1:] else [0])]
+    group = [name for name, counts in responses.items() for _ in counts]
+    return bq.Data(level, np.concatenate(list(responses.values())), 20, group)
+
+
+def test_a_group_without_overlap_counts_in_the_common_slope():
+    data = in_groups(standard=[0, 0, 0, 20, 20], A=[3, 6, 10, 14, 17], B=[1, 3, 6, 10, 14])
+    fits = bq.fit(data, log=True)
+    test, table = fits.parallel_test(), fits.potency()
+    assert test[:3] == pytest.approx([53.8, 2, 2.1e-12], rel=0.03)
+    assert table.estimate.tolist() == pytest.approx([1.458, 0.793], abs=1e-3)
+    assert table.reference.tolist() == ["standard"] * 2
+
+
+def test_a_group_with_one_outcome_is_named_and_never_replaced_as_the_reference():
+    fits = bq.fit(in_groups(inert=[0] * 5, A=[3, 6, 10, 14, 17], B=[1, 3, 6, 10, 14]), log=True)
+    assert (fits.parallel_test().df, "'inert'" in fits.parallel_test().note) == (1, True)
+    assert fits.potency("A").note[0].codes == ("not-reached",)
+    with pytest.raises(bq.InputError, match="reference, 'inert'"):
+        fits.potency()
+
+
+SHARING = in_groups(control=[4], a=[5, 8, 12, 17, 19], b=[9, 9, 10, 13, 17])
+
+
+def test_shared_controls_count_once_in_the_common_slope():
+    fits = bq.fit(SHARING, log=True)
+    estimate, *limits = np.log(numbers(fits.potency()))
+    assert [np.exp(estimate), fits.parallel_test().p_value] == pytest.approx(
+        [0.629, 0.092], abs=1e-3
+    )
+
+    def loss(theta):
+        floor, slope, intercept, gap = theta
+        z = intercept + slope * np.log(DOSES) + np.array([[0], [gap]])
+        chance = floor + (1 - floor) * np.append(0, special.expit(z))
+        return -stats.binom.logpmf(SHARING.responses, 20, chance).sum()
+
+    best = optimize.minimize(loss, [0.3, 1.5, -2, -0.7], method="Nelder-Mead", tol=1e-10).x
+    curvature = optimize.approx_fprime(best, lambda x: optimize.approx_fprime(x, loss, 1e-6), 1e-4)
+    for limit in limits:
+        contrast = np.array([0, -limit, 0, 1])
+        variance = contrast @ np.linalg.solve(curvature, contrast)
+        assert (contrast @ best) ** 2 / variance == pytest.approx(CUTOFF, rel=0.02)
+
+
+def test_shared_controls_count_once_in_a_pooled_posterior():
+    result = bq.posterior(SHARING, log=True, pool=True)
+    floors = result.posterior["floor"].values
+    assert (floors[..., 0] == floors[..., 1]).all()
+    assert result.observed_data["responses"].sum() == SHARING.responses.sum()
+
+
+def test_scatter_among_pooled_groups_is_judged_by_one_test():
+    counts = {f"g{i}": [2, 5, 10, 15, 18] for i in range(23)} | {"odd": [2, 11, 6, 18, 17]}
+    data = in_groups(**counts)
+    assert bq.fit(data, log=True)["odd"].dispersion > 1
+    assert "correlation" not in bq.posterior(data, log=True, pool=True, pointwise=False).posterior
+
+
+@pytest.mark.parametrize("inert", [[1, 0, 0, 0, 0], [1, 0, 1, 0, 0]])
+def test_an_inert_compound_does_not_rank_as_the_most_potent(inert):
+    data = in_groups(active=[1, 4, 9, 13, 18], inert=inert)
+    tables = bq.fit(data, log=True).quantile(), bq.summary(bq.posterior(data, log=True)).table
+    for table in tables:
+        assert table.estimate.isna().tolist() == [False, True]
+        assert {"not-reached", "no-overlap"} & set(table.note[1].codes)
+
+
+@pytest.mark.parametrize("counts", [[0, 1, 0, 0, 0, 0], [6, 3, 2, 4, 3, 4]])
+def test_controls_do_not_turn_an_inert_compound_into_a_falling_curve(counts):
+    summary = bq.summary(bq.posterior(bq.Data([0, *DOSES], counts, 20), log=True))
+    assert summary.table.estimate[0] > 16
+    assert "not-reached" in [note.code for note in summary.notes]

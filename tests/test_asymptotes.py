@@ -69,8 +69,8 @@ class BruteForce:
             value = self.loglik(level, p, absolute, np.exp(min(x[0], 30)), floor, ceiling)
             return -value if floor < ceiling else 1e9
 
-        start = [np.log(SLOPES[slope]), *np.arcsin(np.sqrt(self.ends[:, ends]))]
-        return -optimize.minimize(loss, start, method="Nelder-Mead", tol=1e-5).fun
+        start = [np.log(SLOPES[slope]), *np.arcsin(np.sqrt(self.ends[:, ends])).clip(0.1, 1.5)]
+        return max(values.max(), -optimize.minimize(loss, start, method="Powell", tol=1e-7).fun)
 
     @property
     def candidates(self):

@@ -113,3 +113,23 @@ def test_ctrl_c_loses_nothing(run):
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate()[1]
     assert len(bq.read("test.jsonl")) == 1
+
+
+def test_an_inert_compound_gets_no_lc50(run):
+    file = "dose,dead,n\n1,1,10\n2,0,10\n4,0,10\n8,0,10\n16,0,10\n"
+    (row,) = json.loads(run("fit assay.csv --log --json", file))["table"]
+    assert row["estimate"] is None
+    assert "not reached within the tested levels" in row["note"]
+
+
+def test_an_open_limit_on_a_log_axis_is_null(run):
+    file = "dose,dead,n\n0,2,20\n0.009,14,20\n0.019,13,20\n0.039,19,20\n"
+    (row,) = json.loads(run("fit assay.csv --log --link probit --json", file))["table"]
+    assert row["lower"] is None
+    assert row["upper"] > row["estimate"] > 0
+
+
+@pytest.mark.parametrize("method", ["--bayes", "--robust"])
+def test_an_estimated_floor_works_with_every_method(run, method):
+    file = "dose,dead,n\n1,5,20\n2,5,20\n3,9,20\n4,16,20\n5,19,20\n"
+    assert "relative to the floor" in run(f"fit assay.csv {method} --floor estimate", file)

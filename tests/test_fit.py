@@ -1,3 +1,5 @@
+import pickle
+
 import jax
 import numpy as np
 import oracles
@@ -177,3 +179,59 @@ def test_a_similar_length_causes_no_compile(no_compile):
         with no_compile():
             analyse(points + 7)
             analyse(points - 8)
+
+
+def test_scatter_on_one_degree_of_freedom_leaves_the_interval_bounded():
+    data = bq.Data([1, 2, 4], [5, 62, 88], 100)
+    fit = bq.fit(data, log=True)
+    wide, binomial = (
+        np.log(numbers(f.quantile())) for f in (fit, bq.fit(data, log=True, dispersion=1))
+    )
+    stretch = np.sqrt(fit.pearson) * stats.t.ppf(0.975, 3) / stats.norm.ppf(0.975)
+    assert wide - wide[0] == pytest.approx(stretch * (binomial - binomial[0]))
+    assert fit.quantile().note[0].codes == ("widened",)
+
+
+@pytest.mark.parametrize("correlation", [1e-9, 0.05])
+def test_widened_three_dose_intervals_are_bounded_and_cover(correlation):
+    random, count, size = np.random.default_rng(0), 3000, 1 / correlation - 1
+    chance = np.tile([0.15, 0.5, 0.85], count)
+    responses = random.binomial(100, random.beta(size * chance, size * (1 - chance)))
+    data = bq.Data(np.tile([1, 2, 4], count), responses, 100, np.repeat(range(count), 3))
+    table = bq.fit(data, log=True).quantile()
+    widened = table[["widened" in note.codes for note in table.note]]
+    assert len(widened) > 100
+    assert ((widened.lower > 0) & (widened.upper < np.inf)).all()
+    assert ((widened.lower < 2) & (widened.upper > 2)).mean() > 0.95
+
+
+def test_firths_limits_span_a_gap_of_which_the_data_say_nothing():
+    data = bq.Data([6.25, 12.5, 25, 50, 100], [0, 0, 0, 20, 20], 20)
+    fit = bq.fit(data, log=True, method="firth")
+    test = bq.Experiment(bq.designs.Joseph(location=30, scale=1, link="logit", log=True), data=data)
+    twice = bq.Data(np.tile(data.level, 2), np.tile(data.responses, 2), 20, np.repeat([1, 2], 5))
+    grouped = bq.fit(twice, log=True, method="firth").quantile()[:1]
+    for table in fit.quantile(), grouped, test.estimate(estimator="firth"):
+        assert numbers(table) == pytest.approx([1250**0.5, 25, 50], rel=1e-6)
+    row = fit.probability(27).iloc[0]
+    assert row.lower < 0.01 < 0.5 < row.upper
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_a_tiny_probability_has_its_own_limits(link):
+    fit = bq.fit(REGULAR, link)
+    level = fit.curve.quantile(1e-25)
+    row = fit.probability(level).iloc[0]
+    assert row.lower < row.estimate / 1000 < row.upper / 1e6
+    peak = oracles.profile(link, REGULAR.level, REGULAR.responses, 20, 0.5, fit.location)
+    for p in row.lower, row.upper:
+        through = oracles.profile(link, REGULAR.level, REGULAR.responses, 20, p, level)
+        assert 2 * (peak - through) == pytest.approx(CUTOFF, abs=1e-4)
+
+
+def test_failures_carry_a_code():
+    cases = {"no-overlap": [0, 0, 5, 5], "one-outcome": [0, 0, 0, 0], "flat": [1, 4, 4, 1]}
+    for code, responses in cases.items():
+        with pytest.raises(bq.FitError) as caught:
+            bq.fit(bq.Data([1, 2, 3, 4], responses, 5))
+        assert pickle.loads(pickle.dumps(caught.value)).code == code

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 import pytest
 from scipy.optimize import minimize
 from scipy.special import expit
@@ -136,3 +137,25 @@ def test_a_fitted_curve_is_differentiable_and_can_be_a_truth(x64):
 def test_errors_name_the_cause(call, message):
     with pytest.raises(bq.BquantalError, match=message):
         call()
+
+
+def test_responding_controls_are_treated_as_with_a_link():
+    data = bq.Data([0, 1, 2, 4, 8, 16], [4, 5, 8, 12, 17, 19], 20)
+    ours, link = fit_model(data, logistic, log=True), bq.fit(data, log=True)
+    for absolute in False, True:
+        found, expected = (fit.quantile(absolute=absolute).iloc[:, :4] for fit in (ours, link))
+        np.testing.assert_allclose(found, expected, rtol=1e-4)
+    assert bq.mrr1(data, log=True).quantile().estimate[0] == pytest.approx(3.81, abs=0.1)
+
+
+def test_a_curve_of_a_dose_has_no_negative_limit():
+    def quantal_linear(dose, background=0.05, rate=0.005):
+        return background + (1 - background) * -jnp.expm1(-rate * dose)
+
+    model = bq.Model(quantal_linear, bounds={"background": (0, 1), "rate": (0, np.inf)})
+    data = bq.Data([0, 25, 50, 100], [2, 3, 5, 8], 25)
+    prior = {"background": dist.Beta(1, 5), "rate": dist.LogNormal(-5, 2)}
+    sampled = bq.summary(bq.posterior(data, 0.1, model=model, prior=prior), side="lower").table
+    for table in fit_model(data, model).quantile(0.1, side="lower"), sampled:
+        assert table.lower[0] == 0
+    assert fit_model(data, model).quantile(0.3, side="lower").lower[0] > 25

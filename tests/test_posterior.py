@@ -209,3 +209,17 @@ def test_groups_stand_alone_unless_pooled():
         at = result.posterior.isel(chain=0, draw=0).sel(group="c")
         expected = stats.logistic.logsf(10.5, float(at["location"]), float(at["scale"]))
         assert float(result.log_likelihood["responses"][0, 0, -1]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("groups", "options", "message"),
+    [
+        (100_000, {"pointwise": False}, "number of groups is 100000; the limit is 5,000"),
+        (1, {"chains": 64, "draws": 10**6, "pointwise": False}, r"chains \* draws is 64000000"),
+        (4000, {"draws": 10**5, "pointwise": False}, r"groups \* chains \* draws"),
+    ],
+)
+def test_too_large_a_job_is_refused_at_once(groups, options, message):
+    data = bq.Data([1, 2] * groups, [1, 3] * groups, 4, np.repeat(range(groups), 2))
+    with pytest.raises(bq.InputError, match=message):
+        bq.posterior(data, **options)

@@ -87,7 +87,7 @@ def fit(
     if firth and (robust or bayes):
         raise click.UsageError("--firth cannot be combined with --robust or --bayes.")
     asked: dict[str, Any] = {"confidence": confidence, "side": side}
-    lines = []
+    rest["log"], lines = model.get("log", False), []
     if not bayes:
         try:
             result = _fitted(data, model, robust, firth)

@@ -114,6 +114,7 @@ def status(
         else test.estimate(confidence, side=side, requirement=requirement)
     )
     facts: dict[str, Any] = {"runs": len(test), "next": test.ask(), "done": test.done}
+    output["log"] = test.log
     text = table.to_string(index=False) if history else None
     show(test.describe(), table, plotted(test, confidence=confidence), text=text, **output, **facts)
 

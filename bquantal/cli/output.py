@@ -52,12 +52,14 @@ def show(
     as_csv: bool,
     plot: Path | None,
     text: str | None = None,
+    log: bool = False,
     **facts: Any,
 ) -> None:
     """`lines` describe the table. JSON has them as "summary"; beside CSV they go to stderr."""
     if as_json or form == "json":
         rows = [
-            {name: _in_json(cell) for name, cell in row.items()} for row in table.to_dict("records")
+            {name: _in_json(cell, log and name == "lower") for name, cell in row.items()}
+            for row in table.to_dict("records")
         ]
         click.echo(
             json.dumps(
@@ -80,9 +82,12 @@ def plotted(result: Any, **options: Any) -> Callable[[], Any]:
     return lambda: bq.plot(result, **options)
 
 
-def _in_json(cell: Any) -> Any:
-    """JSON has no infinity, so an open limit is null."""
-    return None if isinstance(cell, float) and not math.isfinite(cell) else cell
+def _in_json(cell: Any, is_open_at_zero: bool) -> Any:
+    """JSON has no infinity, so an open limit is null. On a log axis that holds for 0 too."""
+    is_open = isinstance(cell, float) and (
+        not math.isfinite(cell) or (is_open_at_zero and not cell)
+    )
+    return None if is_open else cell
 
 
 def _in_spreadsheet(cell: Any) -> Any:

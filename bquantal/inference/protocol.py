@@ -12,6 +12,7 @@ from bquantal.core import checks, notes
 from bquantal.core.axis import limit_from_axis
 from bquantal.core.checks import Floats
 from bquantal.core.crossings import Crossings, first_zero
+from bquantal.core.data import Counts
 from bquantal.core.notes import Note
 from bquantal.inference import scatter
 from bquantal.inference.pointwise import Band

@@ -61,8 +61,8 @@ class LinkFamily(NamedTuple):
                 edges = knots.spaced(_PLACES + 1)
                 steps = Steps.of(knots, controls, asymptotes, sign)
                 best = np.argsort(-steps.value[1:-1])[:_STEPS_TRIED] + 1
-                places += [*(edges[1:] + edges[:-1]) / 2, *steps.position[best]]
-                slopes += [*(2 / np.diff(edges)), *(3 / steps.clearance[best])]
+                places += [*(edges[1:] + edges[:-1]) / 2, *np.tile(steps.position[best], 2)]
+                slopes += [*(2 / np.diff(edges)), *np.ravel([[1], [4]] / steps.clearance[best])]
             slope = sign * np.array(slopes) * self.axis.unit / knots.axis.unit
             centre = self.axis.position_of(knots.axis.x_at(np.array(places)))
             lines.append(np.column_stack([-slope * centre, slope]))

@@ -1,6 +1,7 @@
 """The one constrained maximiser: within bounds, and through a given point if there is one."""
 
-from typing import Any, NamedTuple, Protocol
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +11,10 @@ from jax import Array, lax
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
 from bquantal.core.likelihood import log_terms
-from bquantal.core.newton import Quadratic, climb, quadratic
+from bquantal.core.newton import Quadratic, climb, quadratic, root_slopes
 from bquantal.core.padding import padded
 from bquantal.core.rows import Rows
+from bquantal.inference.likelihood.line import Line
 from bquantal.models.link import LinkFamily
 from bquantal.models.model import CurveModel, SearchSpace
 
@@ -23,40 +25,6 @@ _PENALTIES = np.array([1.0, 100.0, 1e4, 1e6])
 _NEGLIGIBLE_GAIN = 1e-11
 
 
-class Objective(Protocol):
-    """A function of a model's coefficients. A JAX pytree."""
-
-    @property
-    def rows(self) -> Rows: ...
-
-    def expand(self, theta: Array, /) -> Quadratic:
-        """Its value and first two derivatives."""
-
-
-class Likelihood(NamedTuple):
-    """The `Objective` of any model: its log-likelihood, without binomial coefficients."""
-
-    model: CurveModel
-    rows: Rows
-
-    def expand(self, theta: Array) -> Quadratic:
-        model = self.model
-
-        def of_block(block: Rows) -> Quadratic:
-            return quadratic(
-                lambda at: log_terms(model.log_tails(model.named(at), block.level), block).sum(),
-                theta,
-            )
-
-        zero = Quadratic(jnp.zeros(()), jnp.zeros_like(theta), jnp.zeros(theta.shape * 2))
-        local = self.rows.total(of_block, zero)
-        floor, ceiling = model.asymptotes.filled(model.named(theta)).ends
-        return local._replace(value=jnp.where(floor < ceiling, local.value, jnp.nan))
-
-
-derivatives = compiled(lambda objective, theta: objective.expand(theta))
-
-
 class Point(NamedTuple):
     """At x the curve must have these log odds: of a response if `absolute`, else of the share of
     the way from floor to ceiling. A link may meet them `by_intercept`; else a penalty does."""
@@ -65,6 +33,39 @@ class Point(NamedTuple):
     log_odds: Any
     absolute: Any
     by_intercept: Any = False
+
+
+class Likelihood(NamedTuple):
+    """The log-likelihood of any model, without binomial coefficients. A JAX pytree."""
+
+    model: CurveModel
+    rows: Rows
+
+    def expand(self, theta: Array, point: Point | None = None, weight: Any = 0.0) -> Quadratic:
+        """Its value and two derivatives, less a penalty of this weight for missing the point."""
+        model, rows = self
+        # The point rides along with each block of rows, so that the model is compiled only once.
+        share = weight / jnp.ceil(rows.count / rows.block)
+
+        def value(block: Rows, theta: Array) -> Array:
+            values = model.named(theta)
+            x = block.level if point is None else jnp.append(block.level, point.x)
+            own = jnp.stack(model.family.log_tails(values, x))
+            tails = jnp.stack(model.asymptotes.filled(values).log_tails((own[0], own[1])))
+            total = log_terms(tails[:, : rows.block], block).sum()
+            if point is None:
+                return total
+            miss = jnp.subtract(*jnp.where(point.absolute, tails, own)[:, -1]) - point.log_odds
+            return total - 0.5 * share * jnp.where(weight > 0, miss, 0) ** 2
+
+        zero = Quadratic(jnp.zeros(()), jnp.zeros_like(theta), jnp.zeros(theta.shape * 2))
+        local = rows.total(lambda block: quadratic(partial(value, block), theta), zero)
+        floor, ceiling = model.asymptotes.filled(model.named(theta)).ends
+        return local._replace(value=jnp.where(floor < ceiling, local.value, jnp.nan))
+
+
+Objective: TypeAlias = Likelihood | Line
+derivatives = compiled(lambda objective, theta: objective.expand(theta))
 
 
 class Peak(NamedTuple):
@@ -83,13 +84,17 @@ class Peak(NamedTuple):
 
 
 def maximise(
-    objective: Objective, model: CurveModel, space: SearchSpace, point: Point | None = None
+    objective: Objective,
+    model: CurveModel,
+    space: SearchSpace,
+    point: Point | None = None,
+    negligible: float = _NEGLIGIBLE_GAIN,
 ) -> list[Peak]:
     """Climb from each start. The highest peak comes first."""
     starts, columns = space.starts, np.array(np.broadcast_arrays(*space))
     weight = float(objective.rows.trials.sum()) / 4 if point and not point.by_intercept else 0.0
     # Only a user's model is judged by convergence. A link's supremum at a step is known apart.
-    negligible = _NEGLIGIBLE_GAIN if point or isinstance(model.family, LinkFamily) else -np.inf
+    negligible = negligible if point or isinstance(model.family, LinkFamily) else -np.inf
     x, log_odds, *flags = point or Point(objective.rows.level[0], 0.0, False)
     settings, peaks = (
         (Point(float(x), float(log_odds), *np.array(flags, bool)), weight, negligible),
@@ -159,12 +164,11 @@ def _climb(
 ) -> Array:
     """The value, whether the search converged, and the coefficients."""
     family, is_fixed = model.family, bounds.lower == bounds.upper
-    may_need_penalty = not isinstance(family, LinkFamily) or bool(model.asymptotes.estimated)
-    if isinstance(family, LinkFamily):
+    is_link = isinstance(family, LinkFamily)
+    if is_link:
         is_fixed = is_fixed.at[0].set(is_fixed[0] | point.by_intercept)
 
-    def theta_at(free: Array) -> Array:
-        theta = bounds.theta(free)
+    def through_point(theta: Array) -> Array:
         if not isinstance(family, LinkFamily):
             return theta
         p, ends = jax.nn.sigmoid(point.log_odds), model.asymptotes.filled(model.named(theta))
@@ -174,34 +178,27 @@ def _climb(
         intercept = z - theta[1] * family.axis.position_of(point.x)
         return theta.at[0].set(jnp.where(point.by_intercept, intercept, theta[0]))
 
-    def penalty(weight: Array, theta: Array) -> Array:
-        miss = model.log_odds(model.named(theta), point.x, point.absolute) - point.log_odds
-        return 0.5 * weight * miss**2
+    def expand(stiffness: Array, free: Array) -> Quadratic:
+        # Without the barriers, XLA would repeat each sine for every row and pair of coefficients.
+        bounded, slope, bend = lax.optimization_barrier(root_slopes(bounds.theta, free))
+        theta = lax.optimization_barrier(through_point(bounded))
+        penalty = () if is_link and not model.asymptotes.estimated else (point, stiffness)
+        local = objective.expand(theta, *penalty)
+        local = (
+            lax.optimization_barrier(local.through(through_point, bounded)) if is_link else local
+        )
+        hessian = local.hessian * jnp.outer(slope, slope) + jnp.diag(
+            local.gradient * bend - is_fixed
+        )
+        return Quadratic(local.value, local.gradient * slope, hessian)
 
     def climb_with(stage: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        stiffness = weight * jnp.asarray(_PENALTIES)[stage]
-
-        def expand(free: Array) -> Quadratic:
-            # Without the barriers, XLA would repeat each sine for every row and coefficient.
-            theta = lax.optimization_barrier(theta_at(free))
-            local = objective.expand(theta)
-            if may_need_penalty:
-                cost = quadratic(lambda theta: penalty(stiffness, theta), theta)
-                local = Quadratic(
-                    *(a - jnp.where(weight > 0, b, 0) for a, b in zip(local, cost, strict=True))
-                )
-            local = lax.optimization_barrier(local).through(theta_at, free)
-            return local._replace(hessian=local.hessian - jnp.diag(is_fixed * 1.0))
-
-        found = climb(expand, carry[0], max_iterations=_MAX_ITERATIONS, negligible=negligible)
-        free = jnp.where(found.converged, found.x, found.at)
-        return free, found.local.extrapolate(free - found.at), found.converged
+        stiffened = partial(expand, weight * jnp.asarray(_PENALTIES)[stage])
+        found = climb(stiffened, carry[0], max_iterations=_MAX_ITERATIONS, negligible=negligible)
+        return jnp.where(found.converged, found.x, found.at), found.local.value, found.converged
 
     begun = bounds.free_start(), jnp.zeros(()), jnp.zeros((), bool)
     stages = jnp.where(weight > 0, len(_PENALTIES), 1)
     free, value, converged = lax.fori_loop(0, stages, climb_with, begun)
-    if may_need_penalty:
-        # To first order, meeting the point exactly would cost the penalty once more.
-        value -= jnp.where(weight > 0, penalty(weight * _PENALTIES[-1], theta_at(free)), 0)
     value = jnp.where(jnp.isnan(value), -jnp.inf, value)
-    return jnp.concatenate([jnp.stack([value, converged]), theta_at(free)])
+    return jnp.concatenate([jnp.stack([value, converged]), through_point(bounds.theta(free))])

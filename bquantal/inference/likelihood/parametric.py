@@ -87,7 +87,8 @@ class Parametric(Inference):
         return covariance
 
     def _invert(self, information: Floats, free: np.ndarray) -> Floats:
-        return np.linalg.inv(information + 1e-300 * np.eye(len(information)))
+        # The ridge is rounding error, except at a step, where some information is zero.
+        return np.linalg.inv(information + np.diag(1e-14 * np.diag(information) + 1e-100))
 
     @cached_property
     def _asymptote_jacobian(self) -> Floats:

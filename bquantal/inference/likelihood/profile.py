@@ -6,10 +6,11 @@ gives the limits of L_p, and moving it up or down gives those of a probability.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, xlogy
 
 from bquantal.core.checks import Floats
 from bquantal.core.evaluation import host_quantiles
@@ -58,7 +59,10 @@ class Profile(NamedTuple):
         # A link has one L_p, so the limits must hold that of every plausible maximum. Where a side
         # is open, curves of the other direction form a second ray, and are left to the note.
         threshold, ours = self._threshold(cutoff), self._rivals(cutoff, same_direction=True)
-        is_open = {side: self._best(point_at(ends[side]), ours).value > threshold for side in ends}
+        may_be_flat = self._flat_bound() > threshold
+        is_open = {
+            s: may_be_flat and self._best(point_at(ends[s]), ours).value > threshold for s in ends
+        }
         rivals = ours if any(is_open.values()) else self._rivals(cutoff)
         starts = [(position, rivals[0]), *((self._crossing(r, target), r) for r in rivals[1:])]
         starts = [start for start in starts if abs(start[0]) < _FARTHEST] or starts[:1]
@@ -115,7 +119,7 @@ class Profile(NamedTuple):
                 continue
             tolerance = 1e-8 * step + 1e-14 * abs(trial)
             limit = brentq(margin, inside, trial, xtol=tolerance, disp=False)
-            if is_thorough or self._has_one_maximum:
+            if is_thorough or (self._is_concave and len(self._rivals(cutoff)) == 1):
                 return limit
             # Following one maximum may have missed a higher one, which leads on.
             is_thorough, inside, margins = (
@@ -128,10 +132,19 @@ class Profile(NamedTuple):
         return side * np.inf
 
     @property
-    def _has_one_maximum(self) -> bool:
+    def _is_concave(self) -> bool:
         family = self.model.family
         is_concave = isinstance(family, LinkFamily) and family.link.log_concave
         return is_concave and self.model.asymptotes.are_plain
+
+    def _flat_bound(self) -> float:
+        """No curve that is flat across the tested levels, as a far L_p needs, can do better."""
+        rows, dosed = self.objective.rows, self.knots.outcomes.sum(axis=1)
+        controls = np.maximum(
+            [rows.responses.sum(), (rows.trials - rows.responses).sum()] - dosed, 0
+        )
+        # A far L_p is not quite flat, hence the margin.
+        return sum(xlogy(n, n / max(n.sum(), 1e-300)).sum() for n in (dosed, controls)) + 0.1
 
     def _threshold(self, cutoff: float) -> float:
         return self.peaks[0].value - cutoff / 2
@@ -172,17 +185,25 @@ class Profile(NamedTuple):
         gaps -= family.axis.position_of(point.x)
         nearest = [np.min(side * gaps, initial=np.inf, where=side * gaps > 0) for side in (-1, 1)]
         slopes = np.array([0.3, 3, 2, 2, 30]) / [*[np.abs(gaps).max()] * 2, *nearest, min(nearest)]
+        # A steep curve has the shares on the two sides of the point as its asymptotes.
+        sides = np.array([gaps < 0, gaps > 0])
+        shares = np.sort((sides @ self.knots.responses + 0.5) / (sides @ self.knots.trials + 1))
         p, lines = expit(point.log_odds), []
         for peak in {np.sign(each.theta[1]): each for each in reversed(starts)}.values():
-            ends = self._asymptotes(peak).ends
-            if point.absolute:
-                ends = min(ends[0], 0.9 * p), max(ends[1], 0.1 + 0.9 * p)
-            extra = [ends[name == "ceiling"] for name in estimated]
-            for slope in np.sign(peak.theta[1]) * slopes[slopes > 0]:
-                lines.append(peak._replace(theta=np.array([0, slope, *extra])))
+            for floor, ceiling in [self._asymptotes(peak).ends, shares][: 1 + bool(estimated)]:
+                if point.absolute:
+                    floor, ceiling = min(floor, 0.9 * p), max(ceiling, 0.1 + 0.9 * p)
+                extra = [floor if name == "floor" else ceiling for name in estimated]
+                for slope in np.sign(peak.theta[1]) * slopes[slopes > 0]:
+                    lines.append(peak._replace(theta=np.array([0, slope, *extra])))
         space = Peak.as_starts(lines, self.unit)
-        others = maximise(self.objective, self.model, space, point._replace(by_intercept=True))
-        return max(found, others[0], key=lambda peak: peak.value)
+        exact = partial(
+            maximise, self.objective, self.model, point=point._replace(by_intercept=True)
+        )
+        best = exact(space, negligible=1e-4)[0]
+        if best.value > found.value:
+            return exact(Peak.as_starts([best], self.unit))[0]
+        return found
 
     def _asymptotes(self, peak: Peak) -> Asymptotes:
         return self.model.asymptotes.filled(self.model.named(peak.theta))
