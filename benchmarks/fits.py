@@ -40,7 +40,8 @@ def main():
         repeats = max(1, min(50, 50_000 // points))
         rounds = 3 if points > 100_000 else 9
         a, b = side_by_side(partial(ours, *data), peer(*data), rounds=rounds, repeats=repeats)
-        report(f"{link}, {points:,} rows of {trials}", a.wall, b.wall, 0.5)
+        target = 1 if points <= 100 else 1 / 5 if points <= 10_000 else 1 / 15
+        report(f"{link}, {points:,} rows of {trials}", a.wall, b.wall, target)
 
     heading("ask + tell, against one fit of 100 points", "GLM.fit")
     fit_100 = peer("logit", *sample("logit", 100), 1)

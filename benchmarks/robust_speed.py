@@ -73,7 +73,7 @@ def main():
         gam = 'gam(cbind(r, n - r) ~ s(x), family = binomial, method = "REML")'
         for trials in (4, 40):
             case, columns = f"25 levels of {trials}", sample(25, trials)
-            compare(server, case, columns, lambda d: bq.mrr1(d).predict(d.level), gam, 30, 0.1)
+            compare(server, case, columns, lambda d: bq.mrr1(d).predict(d.level), gam, 30, 0.2)
 
         heading("local_fit and 100 predictions, CPU time", "locfit")
         model = f'r ~ lp(x, nn = 0, h = {BANDWIDTH}, deg = 1), family = "binomial", kern = "epan"'

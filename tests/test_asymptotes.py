@@ -138,10 +138,11 @@ def test_a_curve_that_may_be_flat_has_no_limits(shared):
     assert "second-ray" not in row.note.codes
 
 
-def test_far_below_the_curve_the_probability_has_the_limits_of_the_floor():
+@pytest.mark.parametrize("level", [0.01, 1, 4])
+def test_far_below_the_curve_the_probability_has_the_limits_of_the_floor(level):
     data = bq.Data([0, 8, 10, 12, 14], [8, 9, 20, 35, 39], 40)
     fit = bq.fit(data, "probit", log=True)
-    row = fit.probability(0.01).iloc[0]
+    row = fit.probability(level).iloc[0]
     for floor in row.lower, row.upper:
         fixed = bq.fit(data, "probit", log=True, floor=floor)
         assert 2 * (fit.loglik - fixed.loglik) == pytest.approx(CUTOFF, abs=1e-3)

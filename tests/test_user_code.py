@@ -224,6 +224,7 @@ def test_posteriors_from_several_threads():
         assert list(pool.map(median, range(3))) == list(map(median, range(3)))
 
 
+@pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")
 def test_arviz_can_scale_the_prior():
     result, az = bq.posterior(DATA, prior=normal_prior), arviz()
     location, scale = (result.posterior[name].values for name in ("location", "scale"))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, wraps
 from threading import Lock
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +18,7 @@ _CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 _HOST = (float, np.ndarray, np.number, np.bool_)
 _NUMERIC = (*_HOST, jax.Array)
 _SMALL = 1024
+_POLLING_SECONDS = 5e-4
 _FLOAT64 = np.dtype(np.float64)
 _EXACT_IN_FLOAT64 = {_FLOAT64, np.dtype(np.int32), np.dtype(np.bool_)}
 
@@ -109,12 +111,18 @@ class _Program:
             with self._lock:
                 self._jitted.lower(*arrays).compile()
                 self._is_compiled = True
-        results = self._jitted(*arrays)
-        return PackedTree(self._result_layout, *results).unpack(_to_host)
+        vector, large = self._jitted(*arrays)
+        # Most calls end sooner than a sleeping thread wakes.
+        deadline = perf_counter() + _POLLING_SECONDS
+        while vector is not None and not vector.is_ready() and perf_counter() < deadline:
+            pass
+        return PackedTree(self._result_layout, vector, large).unpack(_to_host)
 
 
 # Each program holds memory maps, of which a process may have only so many.
 _program = lru_cache(maxsize=512)(_Program)
+# Two threads that both missed the cache would each compile a program of their own.
+_looking_up = Lock()
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -133,8 +141,10 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         with own_settings(), jax.core.eval_context():
             layout, vector, large = PackedTree.pack(args, np)
             place = placement(sum([array.size for array in large]))
+            with _looking_up:
+                program = _program(function, layout, place)
             with place.entered():
-                return _program(function, layout, place)(vector, large)
+                return program(vector, large)
 
     return call
 

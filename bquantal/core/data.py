@@ -50,7 +50,7 @@ class Counts:
         return bool(0 < self.responses.sum() < self.trials.sum())
 
     def trend(self, by_rank: bool = True) -> float:
-        """The score statistic for a rise with the levels or their ranks; standard normal if none."""
+        """The z score of a rise with the levels, or with their ranks."""
         levels, index = np.unique(self.level, return_inverse=True)
         trials = np.bincount(index, self.trials)
         if np.count_nonzero(trials) < 2 or not self.has_both_outcomes:

@@ -210,7 +210,8 @@ def climb(
 
     def ending_early(search: Search, trial: Quadratic) -> Search:
         search = step(search, trial)
-        stalled = jnp.sum(search.local.gradient * (search.x - search.at)) < negligible
+        gain = jnp.sum(search.local.gradient * (search.x - search.at))
+        stalled = gain < jnp.asarray(negligible)
         return search._replace(iterations=jnp.where(stalled, max_iterations, search.iterations))
 
     begun = _begin(start, nothing, radius)

@@ -11,9 +11,11 @@ from bquantal.inference.problem import require_data
 
 
 class Groups:
-    """Attributes:
-    data: For each group to be fitted alone: the shared controls' totals are its last row.
-    joint: For one fit of all groups, in which the shared controls count once, in the last row.
+    """The groups of one data set.
+
+    Attributes:
+        data: For fits of each group alone. Any shared controls are added to each, as its last row.
+        joint: For one fit of all groups. Any shared controls count once, as the last row.
     """
 
     def __init__(self, data: Data, log: bool) -> None:

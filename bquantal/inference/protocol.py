@@ -24,7 +24,7 @@ GRID_POINTS = 257
 
 
 class Target(NamedTuple):
-    """L_p, where p is a probability if `absolute`, else a share of the way from floor to ceiling."""
+    """L_p. Unless `absolute`, p is a share of the way from floor to ceiling."""
 
     p: float
     absolute: bool = False

@@ -67,7 +67,7 @@ class Approximation(NamedTuple):
         return cls(BoundedLink(model.frame.link, asymptotes), rows, log_odds)
 
     def as_step(self, frame: Curve, data: Data) -> Rows:
-        """The rows without the outcomes that the best step puts down to the floor or the ceiling."""
+        """The rows, less the outcomes that the best step explains by the floor or ceiling."""
         if self.link.asymptotes.are_plain or not len(data):
             return self.rows
         knots = Knots.pool(data, frame.axis)

@@ -36,7 +36,7 @@ def with_levels(
 
 @compiled
 def relative_curves(rows: RowModel, draws: dict[str, Array], x: Array) -> Array:
-    """The share of the way from floor to ceiling, (draw, x). Each draw may have its own row of x."""
+    """The share of the way from floor to ceiling, (draw, x). Each draw may have its own x."""
 
     def curve(values: dict[str, Array], x: Array) -> Array:
         return jnp.exp(rows.model.family.log_tails(rows.coefficients(values), x)[0])

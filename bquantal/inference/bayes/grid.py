@@ -99,7 +99,7 @@ class Grid(NamedTuple):
         slack: float = 1.0,
     ) -> "Grid":
         """Move the nodes toward the mass and compute the posterior afresh on them: `moves` times,
-        and then for as long as it is poorly resolved, by more than `slack` times the usual limits."""
+        and then until its resolution is within `slack` times the usual limits."""
 
         def unfinished(carry: tuple[Array, Grid]) -> Array:
             return (carry[0] < moves) | (

@@ -40,7 +40,7 @@ NUISANCE_PRIORS = {
 
 
 class RowModel(NamedTuple):
-    """How rows arise from parameters. A link's "scale" is a size, and `sign` gives its direction."""
+    """How rows arise from parameters. A link's "scale" is a size, and `sign` its direction."""
 
     model: CurveModel
     sign: Any

@@ -97,7 +97,7 @@ class LineBatch:
 
     @classmethod
     def of(cls, groups: Groups, options: Options, firth: bool) -> "LineBatch | None":
-        """Of the groups that are small and have no controls or asymptotes; None if there are none."""
+        """The batch of the small groups without controls or asymptotes, if there are any."""
         data = groups.data
         has_controls = np.bincount(data.group_codes, options.log & (data.level == 0)) > 0
         sizes = np.bincount(data.group_codes, data.trials > 0)

@@ -159,7 +159,7 @@ class CommonSlope:
         )
 
     def potency(self, reference: int, confidence: float) -> list[Row]:
-        """For each group, how far below the reference's curve its own lies, by Fieller's theorem."""
+        """The shift from each group's curve to the reference's, with Fieller's limits."""
         slope, (intercepts, covariance) = self._fit.shared["slope"], self._intercepts()
         if abs(slope) < 1e-6:
             message = "The groups' slopes cancel: the common slope is zero, so no potency exists."

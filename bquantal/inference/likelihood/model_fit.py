@@ -57,7 +57,7 @@ def search(problem: Problem) -> tuple[Peak, Profile]:
 
 
 class BoundedLinkFit(LinkCurve):
-    """A link with a floor or a ceiling. It serves for a plain one too, more slowly than `LineFit`."""
+    """A link with a floor or a ceiling. It also fits a plain link, slower than `LineFit`."""
 
     def __init__(self, problem: Problem) -> None:
         peak, self._profile = search(problem)

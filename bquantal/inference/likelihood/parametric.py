@@ -104,7 +104,7 @@ class Parametric(Inference):
 
     @property
     def coefficients(self) -> Floats:
-        """A link's intercept and slope in x, or a model's parameters; then any floor and ceiling."""
+        """A link's intercept and slope in x, or a model's parameters; then any asymptotes."""
         own = self._coefficient_jacobian[: len(self.curve_model.family.names)] @ self.theta
         return own if self.asymptotes.are_plain else np.append(own, self.asymptotes.ends)
 
@@ -127,7 +127,7 @@ class Parametric(Inference):
     def standard_error(
         self, p: float = 0.5, *, absolute: bool = False, observed: bool = False
     ) -> float:
-        """Of the lowest L_p by the delta method, from the expected or the `observed` information."""
+        """Of the lowest L_p, by the delta method on the expected or `observed` information."""
         covariance, target = self.theta_covariance, Target.checked(p, absolute)
         if observed:
             covariance = self.inverse(-derivatives(self.profile.objective, self.theta).hessian)

@@ -181,6 +181,10 @@ class Profile(NamedTuple):
         found = self._through(point, starts)
         if not isinstance(family, LinkFamily):
             return found
+        if point.absolute and estimated:
+            # The point may also be met by an asymptote alone, however far it lies from the start's.
+            moved = maximise(self.objective, self.model, Peak.as_starts(starts, self.unit), point)
+            found = max(found, moved[0], key=lambda peak: peak.value)
         gaps = family.axis.position_of(self.knots.axis.x_at(self.knots.level))
         gaps -= family.axis.position_of(point.x)
         nearest = [np.min(side * gaps, initial=np.inf, where=side * gaps > 0) for side in (-1, 1)]

@@ -49,7 +49,7 @@ class Mrr1(Inference):
         if smoother.exact and np.isnan(smoother.fitted.log_odds).all():
             raise InputError(
                 f"bandwidth is {bandwidth:g}, so narrow that no window holds {degree + 1} levels. "
-                f"It is a half-width in {'ln(level)' if self.axis.log else 'the units of the level'}."
+                f"It is a half-width in {'ln(level)' if self.axis.log else 'level units'}."
             )
         self.parametric, self._fallback = _parametric_part(problem)
         self.model_at_knots = self.parametric.at(smoother.knots.level)

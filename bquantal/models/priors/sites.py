@@ -139,7 +139,7 @@ class Sites:
         return draws
 
     def constrainer(self, draws: Draws) -> Traced:
-        """From unconstrained values to the named ones, each site's log prior and the log Jacobian."""
+        """Map unconstrained values to the named ones, the sites' log priors and log Jacobian."""
         if not self._supports or len(draws.unconstrained) < len(self._supports):
             raise InputError(
                 "NUTS needs a prior with at least one random site, and all of them continuous."
