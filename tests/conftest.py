@@ -72,9 +72,16 @@ def release_compiled_code():
 
 
 def pytest_collection_modifyitems(config, items):
-    """BQUANTAL_MANUAL_SHARE=i/n runs one nth of the snippets and examples, which are slow."""
-    index, parts = map(int, os.environ.get("BQUANTAL_MANUAL_SHARE", "0/1").split("/"))
-    manual = [item for item in items if item.get_closest_marker("manual")]
-    others = [item for number, item in enumerate(manual) if number % parts != index]
-    items[:] = [item for item in items if item not in others]
+    """BQUANTAL_TEST_SHARE=i/n runs one nth of the tests, and those marked `every_version`."""
+    index, parts = map(int, os.environ.get("BQUANTAL_TEST_SHARE", "0/1").split("/"))
+    numbers, ours, others = {}, [], []
+    for item in items:
+        # A module's tests share compiled code, so they stay together.
+        unit = item.nodeid if item.get_closest_marker("manual") else item.path
+        is_ours = (
+            item.get_closest_marker("every_version")
+            or numbers.setdefault(unit, len(numbers)) % parts == index
+        )
+        (ours if is_ours else others).append(item)
+    items[:] = ours
     config.hook.pytest_deselected(items=others)

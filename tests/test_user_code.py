@@ -18,6 +18,8 @@ import bquantal as bq
 from bquantal.analysis.inference_data import arviz
 from bquantal.core.user_code import Traced
 
+pytestmark = pytest.mark.every_version
+
 DESIGN = bq.designs.RobbinsMonro(location=12, scale=1)
 DATA = bq.Data([8, 9, 10, 11, 12], [0, 2, 3, 7, 8], 8)
 NORMAL = {"location": dist.Normal(10, 2), "scale": dist.LogNormal(0, 0.5)}
