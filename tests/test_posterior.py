@@ -14,7 +14,10 @@ az = arviz()
 NORMAL = {"location": dist.Normal(10, 2), "scale": dist.LogNormal(0, 0.5)}
 REGULAR = bq.Data([8, 9, 10, 11, 12], [0, 2, 3, 7, 8], 8)
 SEPARATED = bq.Data([8, 9, 11, 12], [0, 0, 5, 5], 5)
-pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
+pytestmark = [
+    pytest.mark.every_version,
+    pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto"),
+]
 
 
 def draws(result, name="L_p"):
