@@ -67,6 +67,12 @@ def test_a_version_1_journal_opens_whole(tmp_path):
     assert len(bq.Experiment.open(test.path)) == 5
 
 
+def test_a_stored_numpyro_prior_leads_to_the_same_levels(tmp_path):
+    # Opening warns, and so fails here, if the replay ends at another level than the stored one.
+    test = bq.Experiment.open(shutil.copy(FIXTURE.with_stem("version-1-prior"), tmp_path))
+    assert (len(test), test.ask()) == (4, pytest.approx(10.2188002716))
+
+
 @pytest.mark.parametrize(
     "prior",
     [bq.Belief({0.5: (8, 12), 0.9: (None, 15)}), {"location": dist.Normal(10, 2), "scale": 1.5}],

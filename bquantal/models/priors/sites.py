@@ -28,6 +28,7 @@ from bquantal.models.priors.student import TOO_SMALL_GUESS, StudentPrior
 # NumPyro keeps its handlers on one stack for all threads.
 _HANDLER_STACK = RLock()
 _ROLE = "the prior"
+_KEY_DATA = np.zeros(2, np.uint32)
 # A prior with factors or bounds is drawn this many times over, and resampled by weight.
 _OVERSAMPLING = 16
 
@@ -85,8 +86,9 @@ class Sites:
             support = constraints.interval(low, high) if has_low and has_high else one_sided
         return biject_to(support)
 
-    def _draw_one(self, seed: Any) -> tuple[Draws, Array]:
-        sites, values = self._run(handlers.seed(rng_seed=jax.random.key(seed, impl="threefry2x32")))
+    def _draw_one(self, key_data: Any) -> tuple[Draws, Array]:
+        key = jax.random.wrap_key_data(key_data, impl="threefry2x32")
+        sites, values = self._run(handlers.seed(rng_seed=key))
         latent = {name: site for name, site in sites.items() if not site["is_observed"]}
         self._supports = {name: type(site["fn"].support) for name, site in latent.items()}
         unconstrained = {
@@ -104,7 +106,7 @@ class Sites:
     @cached_property
     def _example(self) -> Draws:
         with own_settings(), explaining_trace_errors(_ROLE):
-            return jax.eval_shape(lambda seed: self._draw_one(seed)[0], np.int64(0))
+            return jax.eval_shape(lambda key: self._draw_one(key)[0], _KEY_DATA)
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -113,7 +115,7 @@ class Sites:
 
     @cached_property
     def sampler(self) -> Traced:
-        return Traced(self._draw_one, np.int64(0), role=_ROLE)
+        return Traced(self._draw_one, _KEY_DATA, role=_ROLE)
 
     def draw(self, random: np.random.Generator, count: int) -> Draws:
         return _draws(self.sampler, random, count)
@@ -225,15 +227,19 @@ def _independent(distributions: Mapping[str, Any]) -> None:
             numpyro.deterministic(name, jnp.asarray(distribution, float))
 
 
-_draw_each = compiled(lambda sampler, seeds: jax.vmap(sampler)(seeds))
+@compiled
+def _draw_each(sampler: Traced, seed: Any, count: int) -> tuple[Draws, Array]:
+    # A design starts from these draws, so other keys would move the levels of stored tests.
+    keys = jax.random.split(jax.random.key(seed, impl="threefry2x32"), count)
+    return jax.vmap(sampler)(jax.random.key_data(keys))
 
 
 def _draws(sampler: Traced, random: np.random.Generator, count: int) -> Draws:
-    batches = [_draw_each(sampler, random.integers(2**63, size=count))]
+    batches = [_draw_each(sampler, random.integers(2**63), count)]
     if not batches[0][1].any():
         return batches[0][0]
     more = min(_OVERSAMPLING, 10**6 // count) - 1
-    batches += [_draw_each(sampler, random.integers(2**63, size=count)) for _ in range(more)]
+    batches += [_draw_each(sampler, random.integers(2**63), count) for _ in range(more)]
     draws, log_weights = jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
     if not np.isfinite(log_weights).any():
         raise InputError("The prior has no weight within the model's bounds and its own factors.")
