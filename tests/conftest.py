@@ -68,20 +68,6 @@ def no_compile():
 def release_compiled_code():
     """Thousands of live executables would exhaust the process's memory maps."""
     yield
-    jax.clear_caches()
-
-
-def pytest_collection_modifyitems(config, items):
-    """BQUANTAL_TEST_SHARE=i/n runs one nth of the tests, and those marked `every_version`."""
-    index, parts = map(int, os.environ.get("BQUANTAL_TEST_SHARE", "0/1").split("/"))
-    numbers, ours, others = {}, [], []
-    for item in items:
-        # A module's tests share compiled code, so they stay together.
-        unit = item.nodeid if item.get_closest_marker("manual") else item.path
-        is_ours = (
-            item.get_closest_marker("every_version")
-            or numbers.setdefault(unit, len(numbers)) % parts == index
-        )
-        (ours if is_ours else others).append(item)
-    items[:] = ours
-    config.hook.pytest_deselected(items=others)
+    if len(_compiles) > 500:
+        jax.clear_caches()
+        _compiles.clear()

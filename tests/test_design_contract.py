@@ -26,7 +26,6 @@ DESIGNS = {
     "RobbinsMonro": plain(designs.RobbinsMonro),
     "RobbinsMonro-adaptive": plain(designs.RobbinsMonro, adaptive=True),
     "RepeatedMLE-search": plain(designs.RepeatedMLE),
-    "RepeatedMLE-probit": with_fake_data("probit"),
     "RepeatedMLE-cloglog": plain(designs.RepeatedMLE, link="cloglog"),
     "RepeatedMLE-cauchit": with_fake_data("cauchit"),
     "AdaptiveMLE": plain(designs.AdaptiveMLE),

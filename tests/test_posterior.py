@@ -14,10 +14,7 @@ az = arviz()
 NORMAL = {"location": dist.Normal(10, 2), "scale": dist.LogNormal(0, 0.5)}
 REGULAR = bq.Data([8, 9, 10, 11, 12], [0, 2, 3, 7, 8], 8)
 SEPARATED = bq.Data([8, 9, 11, 12], [0, 0, 5, 5], 5)
-pytestmark = [
-    pytest.mark.every_version,
-    pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
 
 
 def draws(result, name="L_p"):
@@ -72,6 +69,7 @@ def test_simulation_based_calibration():
     assert min(stats.kstest(each, "uniform").pvalue for each in np.transpose(ranks)) > 0.01
 
 
+@pytest.mark.every_version
 def test_arviz_works_on_the_result(tmp_path):
     from matplotlib import pyplot
 

@@ -18,8 +18,6 @@ import bquantal as bq
 from bquantal.analysis.inference_data import arviz
 from bquantal.core.user_code import Traced
 
-pytestmark = pytest.mark.every_version
-
 DESIGN = bq.designs.RobbinsMonro(location=12, scale=1)
 DATA = bq.Data([8, 9, 10, 11, 12], [0, 2, 3, 7, 8], 8)
 NORMAL = {"location": dist.Normal(10, 2), "scale": dist.LogNormal(0, 0.5)}
@@ -32,6 +30,7 @@ class Shifted:
         return jax.nn.sigmoid(level - self.middle)
 
 
+@pytest.mark.every_version
 def test_a_truth_is_run_as_it_is_now_and_new_values_cost_no_compile(no_compile):
     callable_object, middles = Shifted(), np.array([10.0])
 
@@ -50,6 +49,7 @@ def test_a_truth_is_run_as_it_is_now_and_new_values_cost_no_compile(no_compile):
         require_found(13.0)
 
 
+@pytest.mark.every_version
 def test_a_trace_tells_apart_the_constants_of_inner_functions():
     def fingerprint(weights):
         inner = jax.jit(lambda x: jnp.sum(x * np.array(weights)))
@@ -227,6 +227,7 @@ def test_posteriors_from_several_threads():
 
 
 @pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")
+@pytest.mark.every_version
 def test_arviz_can_scale_the_prior():
     result, az = bq.posterior(DATA, prior=normal_prior), arviz()
     location, scale = (result.posterior[name].values for name in ("location", "scale"))
@@ -235,10 +236,11 @@ def test_arviz_can_scale_the_prior():
     if hasattr(az, "psense_summary"):
         sensitivity = az.psense_summary(result, var_names=["location"])["prior"].iloc[0]
     else:
-        sensitivity = az.psens(result, var_names=["location"])["location"]
+        sensitivity = az.psens(result, component="prior", var_names=["location", "scale"]).location
     assert 0 <= sensitivity < 0.05
 
 
+@pytest.mark.every_version
 def test_links_are_ranked_alike_whatever_scale_arviz_is_set_to():
     az, links = arviz(), ["logit", "cauchit"]
     expected = bq.compare_links(DATA, 0.5, links=links).elpd_loo

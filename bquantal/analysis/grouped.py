@@ -44,7 +44,7 @@ class GroupedFit(Summarised):
             LineBatch.of(groups, options, method == "firth") if self._is_link_fit else None
         )
         self._failures = dict(self._batch.failures) if self._batch else {}
-        batched = self._batch.members if self._batch else []
+        batched: Any = self._batch.members if self._batch else []
         self._alone = np.setdiff1d(np.arange(len(groups)), batched).tolist()
         for index in self._alone:
             if isinstance(error := self._fit(index), BquantalError):
@@ -140,8 +140,9 @@ class GroupedFit(Summarised):
         method = asked.label(METHODS.get(self.method, self.method), interval or "profile")
         parts, missing = [], [(i, each, note) for i, note in self._failures.items() for each in p]
         if batch:
-            owners, *columns = batch.rows(p, asked.two_sided)
-            parts.append((owners, estimate_table(*columns, method, side, level_ends(self.log))))
+            owners, shares, limits, remarks = batch.rows(p, asked.two_sided)
+            table = estimate_table(shares, limits, remarks, method, side, level_ends(self.log))
+            parts.append((owners, table))
         for index, fit in self._fitted(self._alone if batch else None).items():
             table = fit.quantile(p, confidence, interval=interval, side=side, absolute=absolute)
             missing += [

@@ -18,7 +18,7 @@ def capacity_for(count: int, smallest: int, growth: int = 4) -> int:
     return smallest
 
 
-def padded(columns: Sequence[Any], capacity: int) -> Floats:
+def padded(columns: Sequence[Any] | Floats, capacity: int) -> Floats:
     """Columns of one length as the rows of an array, with zeros after them."""
     size = len(columns) * capacity
     buffer = np.zeros(size + 8)

@@ -68,7 +68,7 @@ class Traced:
             # The trace is in float64, and a user's own program may not be.
             return trace.function(*args)
         results = jax.core.eval_jaxpr(trace.jaxpr, self._constants, *jax.tree.leaves(args))
-        return trace.outputs.unflatten(results)
+        return jax.tree.unflatten(trace.outputs, results)
 
     @property
     def fingerprint(self) -> str:
@@ -121,10 +121,11 @@ def _without_literals(jaxpr: core.Jaxpr) -> tuple[core.Jaxpr, list[Any]]:
     variables, values = list(jaxpr.constvars), []
 
     def lifted(atom: Any) -> Any:
-        if not (isinstance(atom, core.Literal) and jnp.issubdtype(atom.aval.dtype, jnp.floating)):
+        aval = atom.aval
+        if not (isinstance(atom, core.Literal) and jnp.issubdtype(aval.dtype, jnp.floating)):
             return atom
-        variables.append(core.Var(atom.aval))
-        values.append(np.array(atom.val, atom.aval.dtype))
+        variables.append(core.Var(aval))
+        values.append(np.array(atom.val, aval.dtype))
         return variables[-1]
 
     equations = [each.replace(invars=list(map(lifted, each.invars))) for each in jaxpr.eqns]

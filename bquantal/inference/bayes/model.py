@@ -121,12 +121,12 @@ def _with_prior(model: ModelLike, prior: PriorForm) -> tuple[Model, Sites]:
         raise InputError(f"The curve needs {missing[0]!r}, but the prior has {list(shapes)}.")
     bounds = {name: given.bounds[name] for name in names if given and name in given.bounds}
     sites = Sites(prior.stated, bounds)
-    start = {name: np.ones(shapes[name])[()] for name in names}
+    start: dict[str, Any] = {name: np.ones(shapes[name])[()] for name in names}
     if not prior.depends_on_traced_values:
         draws = sites.draw(np.random.default_rng(0), 4000).values
         start = {name: np.median(draws[name], axis=0) for name in names}
     start |= {name: np.clip(start[name], *ends) for name, ends in bounds.items()}
-    return Model(function, start, bounds, name=given and given.name), sites
+    return Model(function, start, bounds, name=given.name if given else None), sites
 
 
 class BayesModel(NamedTuple):
@@ -147,7 +147,10 @@ class BayesModel(NamedTuple):
         frame = None if problem.options.function else _frame(problem, assumptions.prior)
         tests = map(_pearson_test, parts or [problem])
         dispersion = (problem.options.dispersion or scatter.joint_dispersion(tests)).factor
-        model, sign = problem.model(frame and frame.axis), np.sign(frame.scale if frame else 1.0)
+        model, sign = (
+            problem.model(frame.axis if frame else None),
+            np.sign(frame.scale if frame else 1.0),
+        )
         nuisances = [
             name for name in model.asymptotes.estimated if name not in assumptions.prior.names
         ]

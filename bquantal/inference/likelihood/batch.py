@@ -109,7 +109,7 @@ class LineBatch:
         self._place = DeviceName.of(placement(columns.size).device)
         self._sizes, order = np.bincount(group), np.argsort(group, kind="stable")
         place = np.arange(len(group)) - (self._sizes.cumsum() - self._sizes)[group[order]]
-        capacity = capacity_for(self._sizes.max(), _FEW_ROWS, _MOST_ROWS // _FEW_ROWS)
+        capacity = capacity_for(int(self._sizes.max()), _FEW_ROWS, _MOST_ROWS // _FEW_ROWS)
         self._padded = np.zeros((3, len(self._sizes), capacity))
         self._padded[:, group[order], place] = columns[:, order]
 

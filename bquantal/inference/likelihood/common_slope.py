@@ -1,6 +1,6 @@
 """Groups fitted together with one slope: the test for that, and relative potency."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc
@@ -80,7 +80,8 @@ class CommonSlope:
         self._controls, background = np.zeros(2), {}
         name = "ceiling" if whole.falls else "floor"
         if groups.share_controls and name in whole.asymptotes.estimated:
-            options = options._replace(**{name: ESTIMATE}, falls=whole.falls)
+            shared: dict[str, Any] = {name: ESTIMATE, "falls": whole.falls}
+            options = options._replace(**shared)
             self._controls = np.array([groups.joint.responses[-1], groups.joint.trials[-1]])
             background = {name: (self._controls[0] + 0.5) / (self._controls[1] + 1)}
         elif groups.share_controls:
@@ -105,7 +106,7 @@ class CommonSlope:
         self._statistic, self._df = max(2 * (separate.value - self._fit.value), 0), len(sloped) - 1
         self._slopeless = [self._names[i] for i in sorted({*range(len(groups))} - {*sloped})]
 
-    def _maximum(self, start: dict[str, float]) -> _JointFit:
+    def _maximum(self, start: dict[str, Any]) -> _JointFit:
         """Over the few shared coefficients, with each group's own at their best."""
         from scipy.optimize import minimize
 

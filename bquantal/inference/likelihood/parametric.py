@@ -117,7 +117,7 @@ class Parametric(Inference):
     @property
     def _coefficient_jacobian(self) -> Floats:
         family = self.curve_model.family
-        jacobian = np.eye(len(family.names), self.df)
+        jacobian = np.eye(len(family.names), len(self.theta))
         if isinstance(family, LinkFamily):
             jacobian[:, 1] = np.array([-family.axis.origin, 1]) / family.axis.unit
         return np.vstack(
@@ -202,7 +202,7 @@ class LinkCurve(Parametric):
         # L_p is the ratio of z_p less the intercept to the slope.
         axis = self.curve_model.family.axis  # type: ignore[attr-defined]
         gradient = self.expand(np.array(x), target.absolute)[1]
-        slope = np.eye(self.df)[1]
+        slope = np.eye(len(self.theta))[1]
         jacobian = np.array([gradient / gradient[0] * (1 - slope), slope])
         ratio = self.theta[1] * np.array([-axis.position_of(x), 1])
         limits = fieller_limits(ratio, jacobian @ self.theta_covariance @ jacobian.T, cutoff)

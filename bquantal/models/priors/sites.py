@@ -77,7 +77,8 @@ class Sites:
     def _transform(self, site: dict[str, Any]) -> Any:
         support = site["fn"].support
         if site["name"] in self._bounds:
-            low, high = self._bounds[site["name"]]
+            bounds: tuple[Any, Any] = self._bounds[site["name"]]
+            low, high = bounds
             has_low = np.isfinite(low) or hasattr(support, "lower_bound")
             has_high = np.isfinite(high) or hasattr(support, "upper_bound")
             low = jnp.maximum(low, getattr(support, "lower_bound", low))
