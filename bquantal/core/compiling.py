@@ -14,7 +14,11 @@ from jax import Array
 
 from bquantal.core.devices import Placement, placement
 
-_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+# Our blocks of rows are too small to gain from XLA's threads, and simulations bring their own.
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
 _HOST = (float, np.ndarray, np.number, np.bool_)
 _NUMERIC = (*_HOST, jax.Array)
 _SMALL = 1024

@@ -160,7 +160,7 @@ def chunk_size_for(job: Job, platform: str, replications: int) -> int:
     if platform == "cpu":
         # It should stay in cache. Profile limits are nested searches, whose lengths vary most.
         has_profile = job.estimator.cutoff is not None
-        weight = max(job.capacity, 768 if on_grid else 192 if has_profile else 96)
+        weight = max(job.capacity, 768 if on_grid else 192 if has_profile else 48)
         return max(16, 128 * 96 // weight)
     # An accelerator wants all the work that a few GB hold. Few sizes mean few compiles.
     grid_weight = 384 * (1 if job.design.asymptotes.are_plain else 16)
