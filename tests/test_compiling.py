@@ -10,8 +10,6 @@ from jax import lax
 
 from bquantal.core.compiling import compiled
 
-pytestmark = pytest.mark.every_version
-
 X = np.random.default_rng(0).uniform(0.1, 0.9, 200)
 ON_A_CONSTANT = jnp.arange(200)
 FUNCTIONS = {

@@ -1,3 +1,4 @@
+import arviz as az
 import jax
 import numpy as np
 import numpyro
@@ -8,9 +9,7 @@ import pytest
 from scipy import stats
 
 import bquantal as bq
-from bquantal.analysis.inference_data import arviz
 
-az = arviz()
 NORMAL = {"location": dist.Normal(10, 2), "scale": dist.LogNormal(0, 0.5)}
 REGULAR = bq.Data([8, 9, 10, 11, 12], [0, 2, 3, 7, 8], 8)
 SEPARATED = bq.Data([8, 9, 11, 12], [0, 0, 5, 5], 5)
@@ -69,7 +68,6 @@ def test_simulation_based_calibration():
     assert min(stats.kstest(each, "uniform").pvalue for each in np.transpose(ranks)) > 0.01
 
 
-@pytest.mark.every_version
 def test_arviz_works_on_the_result(tmp_path):
     from matplotlib import pyplot
 

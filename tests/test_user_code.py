@@ -4,6 +4,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import arviz as az
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +16,6 @@ from numpyro.infer.util import log_density
 from scipy import stats
 
 import bquantal as bq
-from bquantal.analysis.inference_data import arviz
 from bquantal.core.user_code import Traced
 
 DESIGN = bq.designs.RobbinsMonro(location=12, scale=1)
@@ -30,7 +30,6 @@ class Shifted:
         return jax.nn.sigmoid(level - self.middle)
 
 
-@pytest.mark.every_version
 def test_a_truth_is_run_as_it_is_now_and_new_values_cost_no_compile(no_compile):
     callable_object, middles = Shifted(), np.array([10.0])
 
@@ -49,7 +48,6 @@ def test_a_truth_is_run_as_it_is_now_and_new_values_cost_no_compile(no_compile):
         require_found(13.0)
 
 
-@pytest.mark.every_version
 def test_a_trace_tells_apart_the_constants_of_inner_functions():
     def fingerprint(weights):
         inner = jax.jit(lambda x: jnp.sum(x * np.array(weights)))
@@ -227,9 +225,8 @@ def test_posteriors_from_several_threads():
 
 
 @pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")
-@pytest.mark.every_version
 def test_arviz_can_scale_the_prior():
-    result, az = bq.posterior(DATA, prior=normal_prior), arviz()
+    result = bq.posterior(DATA, prior=normal_prior)
     location, scale = (result.posterior[name].values for name in ("location", "scale"))
     exact = stats.norm.logpdf(location, 10, 2) + stats.lognorm.logpdf(scale, 0.5)
     assert np.ptp(sum(result.log_prior.data_vars.values()).values - exact) < 1e-6
@@ -240,9 +237,8 @@ def test_arviz_can_scale_the_prior():
     assert 0 <= sensitivity < 0.05
 
 
-@pytest.mark.every_version
 def test_links_are_ranked_alike_whatever_scale_arviz_is_set_to():
-    az, links = arviz(), ["logit", "cauchit"]
+    links = ["logit", "cauchit"]
     expected = bq.compare_links(DATA, 0.5, links=links).elpd_loo
     with az.rc_context({"stats.ic_scale": "deviance"} if "stats.ic_scale" in az.rcParams else {}):
         assert bq.compare_links(DATA, 0.5, links=links).elpd_loo.equals(expected)

@@ -1,4 +1,4 @@
-"""The one module that knows ArviZ, whose 0.23 and 1.x releases differ, and our layout in it."""
+"""The one module that knows ArviZ, and our layout in it."""
 
 import warnings
 from threading import Lock
@@ -22,31 +22,21 @@ _DIMS = {"L_p": ["p"], "L_p_highest": ["p"], "crossings": ["p"], "curve": ["curv
 _FILTERS = Lock()
 
 
-def arviz() -> Any:
-    with _FILTERS, warnings.catch_warnings():
-        # 0.23 announces its successor on import.
-        warnings.simplefilter("ignore", FutureWarning)
-        import arviz
-    return arviz
-
-
-def _is_old() -> bool:
-    return arviz().__version__.startswith("0.")
-
-
-def direction(sample: "Sample") -> str:
+def direction(sample: Sample) -> str:
     falls = sample.posterior["scale"][0] < 0
     return "falling" if falls.all() else "rising or falling" if falls.any() else "rising"
 
 
 def build(
-    sample: "Sample",
+    sample: Sample,
     data: Data,
     coords: dict[str, Any],
     options: Options,
     method: str,
     notes: list[Note],
 ) -> Any:
+    import arviz as az
+
     chains, draws = sample.stats["diverging"].shape
 
     def by_chain(arrays: dict[str, Any], chains: int) -> dict[str, Any]:
@@ -73,20 +63,15 @@ def build(
     labels = {"coords": {"row": np.arange(1, len(data) + 1), **coords}, "dims": dims}
     # A group's log prior is a part of the whole, and power-scaling wants the whole.
     log_prior = {name: x.reshape(chains, draws, -1).sum(-1) for name, x in sample.log_prior.items()}
-    az = arviz()
-    if _is_old():
-        result = az.from_dict(**groups, **labels)
-        result.add_groups(log_prior=az.dict_to_dataset(log_prior))
-    else:
-        result = az.from_dict(groups, sample_dims=["chain", "draw"], **labels)
-        result["log_prior"] = az.dict_to_dataset(log_prior, sample_dims=["chain", "draw"])
+    result = az.from_dict(groups, sample_dims=["chain", "draw"], **labels)
+    result["log_prior"] = az.dict_to_dataset(log_prior, sample_dims=["chain", "draw"])
     attrs = _attributes(sample, options, method, notes)
     result.attrs.update(attrs)
     result.posterior.attrs.update(attrs)
     return result
 
 
-def _attributes(sample: "Sample", options: Options, method: str, notes: list[Note]) -> Any:
+def _attributes(sample: Sample, options: Options, method: str, notes: list[Note]) -> Any:
     """Strings and numbers only, which netCDF can store."""
     attrs: dict[str, Any] = {"log": int(options.log), "link": "model", "method": method}
     if options.function is None:
@@ -108,7 +93,7 @@ class StoredPosterior(NamedTuple):
     result: Any
 
     @classmethod
-    def of(cls, result: Any) -> "StoredPosterior":
+    def of(cls, result: Any) -> StoredPosterior:
         if not is_posterior(result):
             raise InputError("Give a result of bq.posterior.")
         return cls(result)
@@ -121,7 +106,7 @@ class StoredPosterior(NamedTuple):
     def notes(self) -> list[Note]:
         texts = self.attrs["notes"].split("\n") if self.attrs["notes"] else []
         codes = self.attrs.get("note_codes", "").split() or ["note"] * len(texts)
-        return list(map(Note, codes, texts))
+        return list(map(Note, codes, texts, strict=True))
 
     @property
     def p(self) -> Floats:
@@ -168,9 +153,10 @@ class StoredPosterior(NamedTuple):
 
 def elpd_loo(result: Any) -> tuple[float, float, float]:
     """The expected log predictive density, its standard error and the largest Pareto k."""
-    az, is_old = arviz(), _is_old()
+    import arviz as az
+
     with _FILTERS, warnings.catch_warnings():
         # The caller reports the Pareto k that ArviZ warns about.
         warnings.simplefilter("ignore")
-        loo = az.loo(result, pointwise=True, **({"scale": "log"} if is_old else {}))
-    return float(loo.elpd_loo if is_old else loo.elpd), float(loo.se), float(loo.pareto_k.max())
+        loo = az.loo(result, pointwise=True)
+    return float(loo.elpd), float(loo.se), float(loo.pareto_k.max())

@@ -136,17 +136,17 @@ def _check_size(groups: Groups, draws: int, pool: bool, has_curves: bool, pointw
 
 def _separately(
     groups: Groups,
-    assumed: "Assumptions",
-    request: "Request",
+    assumed: Assumptions,
+    request: Request,
     coords: dict[str, Any],
     random: np.random.Generator,
     progress: bool,
-) -> tuple["Sample", Data]:
+) -> tuple[Sample, Data]:
     """The sample of each group alone, and the rows that were used."""
     from bquantal.inference.bayes import grouped, robust, sampling
     from bquantal.inference.bayes.model import BayesModel
 
-    def sampled(data: Data) -> tuple["Sample", np.ndarray]:
+    def sampled(data: Data) -> tuple[Sample, np.ndarray]:
         model = BayesModel.of(prepare(data, assumed.options), assumed)
         sample = sampling.sample(model, request, random)
         if "curve_level" in coords:
@@ -169,9 +169,7 @@ def _separately(
     return grouped.side_by_side(samples, np.argsort(rows)), groups.data.subset(np.sort(rows))
 
 
-def _description(
-    sample: "Sample", assumed: "Assumptions", request: "Request"
-) -> tuple[str, list[Note]]:
+def _description(sample: Sample, assumed: Assumptions, request: Request) -> tuple[str, list[Note]]:
     options, (chains, draws, *_) = assumed.options, request.settings
     found = [Note("bad-sampling", f"do not trust these draws: NUTS left {sample.trouble}")]
     found = found if sample.trouble else []

@@ -128,7 +128,7 @@ def run(journal: str) -> None:
     try:
         while _take_entry(test):
             pass
-    except (click.Abort, KeyboardInterrupt):
+    except click.Abort, KeyboardInterrupt:
         click.echo(f"\nStopped. Every run shown as recorded is in {journal}.")
     else:
         click.echo(repr(test))

@@ -24,7 +24,7 @@ class Axis(NamedTuple):
     log: bool = False
 
     @classmethod
-    def spanning(cls, lowest: float, highest: float, log: bool) -> "Axis":
+    def spanning(cls, lowest: float, highest: float, log: bool) -> Axis:
         """The axis that puts two levels at positions 0 and 1."""
         start, end = np.log([lowest, highest]) if log else (lowest, highest)
         return cls(float(start), float(end - start), log)

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bquantal.core.compiling import is_traced
 from bquantal.core.errors import InputError
 
-Floats: TypeAlias = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 
 def show(value: Any) -> str:
@@ -24,7 +24,7 @@ def number(name: str, value: Any, infinite: bool = False) -> Any:
         return value
     try:
         result = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} is {value!r}; it must be a number.") from None
     if math.isnan(result) or (math.isinf(result) and not infinite):
         raise InputError(f"{name} is {result}; it must be a finite number.")
@@ -81,7 +81,7 @@ def column(name: str, values: Any) -> Floats:
         values = np.ma.filled(values.astype(float), np.nan)
     try:
         array = np.array(values, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         for row, value in enumerate(np.atleast_1d(np.asarray(values, dtype=object)), 1):
             number(f"{name} in row {row}", value)
         raise InputError(f"{name} must be a sequence of numbers.") from None

@@ -60,7 +60,7 @@ class PackedTree(NamedTuple):
     large: list[Any]
 
     @classmethod
-    def pack(cls, tree: Any, xp: Any) -> "PackedTree":
+    def pack(cls, tree: Any, xp: Any) -> PackedTree:
         leaves, structure = jax.tree.flatten(tree)
         slots: list[tuple[Any, ...]] = []
         small, large = [], []

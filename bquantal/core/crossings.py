@@ -1,13 +1,13 @@
 """The one search for where curves that may rise and fall pass through p."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bquantal.core.checks import Floats
 
-Function: TypeAlias = Callable[[Floats], Floats]
+type Function = Callable[[Floats], Floats]
 
 _ROUNDS, _PIECES = 2, 32
 _TIE = 1e-12
@@ -27,7 +27,7 @@ class Crossings(NamedTuple):
     after: Floats
 
     @classmethod
-    def on_grid(cls, grid: Floats, values: Floats, p: Any) -> "Crossings":
+    def on_grid(cls, grid: Floats, values: Floats, p: Any) -> Crossings:
         """Of one curve or a row for each, on a sorted grid. Jumps count, and touching does not."""
         excess = np.atleast_2d(values - p)
         curve, point = np.nonzero(np.abs(excess) > _TIE)
@@ -38,13 +38,13 @@ class Crossings(NamedTuple):
         position = grid[left] + (grid[right] - grid[left]) * first / (first - last)
         return cls(curve, position, first < 0, grid[left], grid[right])
 
-    def refined(self, excess: Function, rounds: int = _ROUNDS) -> "Crossings":
+    def refined(self, excess: Function, rounds: int = _ROUNDS) -> Crossings:
         """`excess` gives the curve less p, at a row of positions for each crossing."""
         if not len(self.curve):
             return self
         return self._replace(position=first_zero(excess, self.before, self.after, rounds))
 
-    def least(self, rank: Floats, curves: int) -> "Crossings":
+    def least(self, rank: Floats, curves: int) -> Crossings:
         """For each of so many curves, its crossing of least rank; NaN where it has none."""
         order = np.lexsort((rank, self.curve))
         crossed, first = np.unique(self.curve[order], return_index=True)

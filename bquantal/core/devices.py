@@ -20,7 +20,7 @@ class DeviceName(NamedTuple):
     number: int
 
     @classmethod
-    def of(cls, device: Any) -> "DeviceName":
+    def of(cls, device: Any) -> DeviceName:
         return cls(device.platform, local_devices(device.platform).index(device))
 
     def device(self) -> Any:

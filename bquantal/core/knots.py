@@ -18,7 +18,7 @@ class Knots(NamedTuple):
     axis: Axis
 
     @classmethod
-    def pool(cls, data: Counts, axis: Axis) -> "Knots":
+    def pool(cls, data: Counts, axis: Axis) -> Knots:
         """Add up the rows that share a level."""
         position = axis.standardize(data.level)
         position = position[order := np.argsort(position)]
@@ -43,7 +43,7 @@ class Knots(NamedTuple):
         progress = self.level + np.linspace(0, 1, self.size)
         return np.interp(np.linspace(0, 2, count), progress, self.level)
 
-    def binned(self, most: int) -> "Knots":
+    def binned(self, most: int) -> Knots:
         """At most that many knots. Each count is shared between its two neighbours by distance."""
         if self.size <= most:
             return self

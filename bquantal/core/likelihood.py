@@ -1,7 +1,7 @@
 """The binomial log-likelihood that every fit, design and posterior uses."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import jax.numpy as jnp
 import numpy as np
@@ -27,7 +27,7 @@ class HasLogTails(Protocol):
     def log_tails(self, level: Any) -> Pair: ...
 
 
-CurveLike: TypeAlias = HasLogTails | Callable[[Array], Array]
+type CurveLike = HasLogTails | Callable[[Array], Array]
 
 
 def log_tails(curve: CurveLike, level: Any) -> Pair:

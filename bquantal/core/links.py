@@ -7,7 +7,7 @@ Autodiff then gives scores without computing a logarithm, and without 0 / 0 in a
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex
 
 import jax
 import jax.numpy as jnp
@@ -65,7 +65,7 @@ class Link:
                 f"{sf.round(3)}. Give (log_cdf, log_sf): the cdf must rise, and the sum be 1."
             )
 
-    def traced(self) -> "Link":
+    def traced(self) -> Link:
         """A user's link, with the values that its functions read now."""
         if self._both is not None:
             return self
@@ -116,7 +116,7 @@ class Link:
         return find_root(excess_log_odds, jnp.zeros_like(p)).x
 
 
-LinkLike: TypeAlias = str | Link | tuple[Elementwise, Elementwise]
+type LinkLike = str | Link | tuple[Elementwise, Elementwise]
 
 
 def _pair_of(log_cdf: Elementwise, log_sf: Elementwise, z: Array) -> Pair:

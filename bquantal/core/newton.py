@@ -6,14 +6,14 @@ objective's value is not needed. In several, a trust radius guards Newton's step
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-Objective: TypeAlias = Callable[[Array], Array]
+type Objective = Callable[[Array], Array]
 
 MAX_ITERATIONS = 200
 _FIRST_REACH = 4.0
@@ -46,7 +46,7 @@ class Quadratic(NamedTuple):
     def extrapolate(self, step: Array) -> Array:
         return self.value + jnp.sum(step * (self.gradient + 0.5 * jnp.sum(self.hessian * step, -1)))
 
-    def through(self, inner: Callable[[Array], Array], x: Array) -> "Quadratic":
+    def through(self, inner: Callable[[Array], Array], x: Array) -> Quadratic:
         """The chain rule: these derivatives are at inner(x), and those returned are in x."""
         at = inner(x)
         return quadratic(lambda x: self.extrapolate(inner(x) - at), x)

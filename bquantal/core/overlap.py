@@ -18,7 +18,7 @@ class Overlap(NamedTuple):
     highest_miss: Array
 
     @classmethod
-    def of(cls, rows: Rows) -> "Overlap":
+    def of(cls, rows: Rows) -> Overlap:
         def extremes(block: Rows) -> list[Array]:
             return [
                 jnp.max(jnp.where(seen, sign * block.level, -jnp.inf))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,6 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from bquantal.core.padding import capacity_for, padded
-
-T = TypeVar("T")
 
 HISTORY_BLOCK = 4
 SMALLEST_CAPACITY = 352
@@ -34,7 +32,7 @@ class Rows:
     @classmethod
     def pack(
         cls, level: Any, responses: Any, trials: Any, smallest: int = SMALLEST_CAPACITY
-    ) -> "Rows":
+    ) -> Rows:
         """Pad host arrays. The capacities have their edges away from round sample sizes."""
         count, capacity = len(level), capacity_for(len(level), smallest)
         block = _SMALL_BLOCK if capacity == smallest else _LARGE_BLOCK
@@ -44,7 +42,7 @@ class Rows:
         return cls(columns[0], columns[1], columns[2], np.int32(count), block)
 
     @classmethod
-    def history(cls, room: int, level: Any = (), responses: Any = (), trials: Any = ()) -> "Rows":
+    def history(cls, room: int, level: Any = (), responses: Any = (), trials: Any = ()) -> Rows:
         """Any initial rows, with room to append more."""
         count = len(level)
         padding = (0, room + -(room + count) % HISTORY_BLOCK)
@@ -55,22 +53,22 @@ class Rows:
         return cls(level, responses, trials, jnp.int32(count), HISTORY_BLOCK)
 
     @classmethod
-    def single(cls, level: ArrayLike, response: ArrayLike) -> "Rows":
+    def single(cls, level: ArrayLike, response: ArrayLike) -> Rows:
         return cls(level, response, 1.0, 1, 1)
 
     @property
     def capacity(self) -> int:
         return self.level.shape[-1]
 
-    def at_levels(self, level: Any) -> "Rows":
+    def at_levels(self, level: Any) -> Rows:
         return Rows(level, self.responses, self.trials, self.count, self.block)
 
-    def in_blocks_of(self, block: int) -> "Rows":
+    def in_blocks_of(self, block: int) -> Rows:
         return Rows(
             self.level, self.responses, self.trials, self.count, math.gcd(block, self.block)
         )
 
-    def append(self, level: ArrayLike, response: ArrayLike) -> "Rows":
+    def append(self, level: ArrayLike, response: ArrayLike) -> Rows:
         def put(values: Array, value: ArrayLike) -> Array:
             return lax.dynamic_update_index_in_dim(
                 values,
@@ -83,7 +81,7 @@ class Rows:
         columns = put(self.level, level), put(self.responses, response), put(self.trials, 1)
         return Rows(*columns, self.count + 1, self.block)
 
-    def fold(self, summary: Callable[["Rows"], T], merge: Callable[..., Array], empty: T) -> T:
+    def fold[T](self, summary: Callable[[Rows], T], merge: Callable[..., Array], empty: T) -> T:
         """Merge the summaries of the blocks that hold data."""
 
         def add_block(index: Array, so_far: T) -> T:
@@ -99,5 +97,5 @@ class Rows:
         blocks = lax.div(self.count + (self.block - 1), jnp.int32(self.block))
         return lax.fori_loop(jnp.int32(0), blocks, add_block, empty)
 
-    def total(self, summary: Callable[["Rows"], T], zero: T) -> T:
+    def total[T](self, summary: Callable[[Rows], T], zero: T) -> T:
         return self.fold(summary, jnp.add, zero)

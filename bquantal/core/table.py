@@ -22,7 +22,7 @@ class Confidence(NamedTuple):
     side: str
 
     @classmethod
-    def of(cls, level: float, side: str = "both") -> "Confidence":
+    def of(cls, level: float, side: str = "both") -> Confidence:
         level = checks.probability("confidence", level)
         if checks.one_of("side", side, ("both", "lower", "upper")) != "both":
             checks.require(level > 0.5, "confidence", level, "a one-sided bound needs over 0.5")

@@ -6,15 +6,15 @@ Pairs are (lower tail, upper tail). The hazards are g / G and g / (1 - G).
 import math
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 from numpy.polynomial import chebyshev
 from scipy.special import erfcx
 
-Pair: TypeAlias = tuple[Array, Array]
-Elementwise: TypeAlias = Callable[[Array], Array]
+type Pair = tuple[Array, Array]
+type Elementwise = Callable[[Array], Array]
 
 
 def _polynomial(coefficients: list[Any], x: Array) -> Array:

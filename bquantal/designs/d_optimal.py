@@ -39,10 +39,10 @@ class History(NamedTuple):
     overlap: Overlap
 
     @classmethod
-    def empty(cls, capacity: int) -> "History":
+    def empty(cls, capacity: int) -> History:
         return cls(Rows.history(capacity), Overlap(*jnp.array([1, -1, 1, -1]) * jnp.inf))
 
-    def append(self, u: Array, response: Array) -> "History":
+    def append(self, u: Array, response: Array) -> History:
         rows = self.rows.append(u, response)
         return History(rows, Overlap.of(rows))
 

@@ -61,7 +61,7 @@ class Estimator(eqx.Module):
         confidence: float | None,
         requirement: float | None = None,
         p: float | None = None,
-    ) -> "Estimator":
+    ) -> Estimator:
         name = design.default_estimator if name is None else name
         name, own_p = checks.one_of("estimator", name, ESTIMATORS), design.targets[0]
         p = own_p if p is None else checks.probability("p", p)

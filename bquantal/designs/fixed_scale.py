@@ -60,10 +60,12 @@ def begin(link: Link, rows: Rows, fake: bool) -> LocationFit:
 
 def observe(link: Link, fit: LocationFit, u: Array, response: Array) -> LocationFit:
     row, rows = Rows.single(u, response), fit.rows.append(u, response)
-    known = Slopes(*map(jnp.add, fit.slopes, slopes(partial(_log_likelihood, link, row), fit.at)))
+    known = Slopes(
+        *map(jnp.add, fit.slopes, slopes(partial(_log_likelihood, link, row), fit.at), strict=True)
+    )
     probes = fit.probes
     if probes is not None:
-        shifted = map(jnp.add, probes, _probe(link, rows.level, row))
+        shifted = map(jnp.add, probes, _probe(link, rows.level, row), strict=True)
         newest = rows.total(partial(_probe, link, u), Probes(*jnp.zeros(2)))
         probes = Probes(
             *(a.at[fit.rows.count].set(b) for a, b in zip(shifted, newest, strict=True))

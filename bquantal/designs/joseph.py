@@ -23,7 +23,7 @@ class NormalBelief(NamedTuple):
     variance: Array
     beta: Array
 
-    def after(self, level: Array, response: Array, p: Any) -> "NormalBelief":
+    def after(self, level: Array, response: Array, p: Any) -> NormalBelief:
         """The best linear update, for a run at the level that stood for the mean."""
         widening = jnp.sqrt(1 + self.beta**2 * self.variance)
         z = _NORMAL.quantile(p) / widening

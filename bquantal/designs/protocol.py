@@ -78,7 +78,7 @@ class Driven:
     code: str = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, design: Any) -> "Driven":
+    def of(cls, design: Any) -> Driven:
         require_design(design)
         link = as_link(getattr(design, "link", OptionalMembers.link))
         if type(design).__module__.startswith("bquantal.") and link in LINKS.values():

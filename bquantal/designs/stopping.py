@@ -49,7 +49,7 @@ class Stop(eqx.Module):
         self.confidence = checks.probability("confidence", confidence)
         self.min_runs = float(checks.whole("min_runs", min_runs, 0, 10**9))
 
-    def watching(self, design: Driven, estimator: str | None, p: float | None = None) -> "Watch":
+    def watching(self, design: Driven, estimator: str | None, p: float | None = None) -> Watch:
         confidence = None if self.half_width is None else self.confidence
         return Watch(self, Estimator.of(design, estimator, confidence, self.requirement, p))
 

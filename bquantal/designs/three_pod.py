@@ -1,7 +1,7 @@
 """Wu and Tian's (2014) three-phase optimal design, 3pod."""
 
 from enum import IntEnum, auto
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -14,8 +14,6 @@ from bquantal.designs.base import FARTHEST
 from bquantal.designs.classical import TIE
 from bquantal.designs.d_optimal import DOptimalDesign, History, WorkingCurve
 from bquantal.designs.joseph import NormalBelief, probit_slope
-
-T = TypeVar("T")
 
 # In squared scales: a 95% interval for L_p of 3 to 5 scales either way.
 _VARIANCE_BOUNDS = (2.3429, 6.5079)
@@ -62,7 +60,7 @@ def _as_run_count(runs: Any) -> Any:
     return runs if is_traced(runs) else float(checks.whole("phase3_start", runs, 0, 10**9))
 
 
-def _first_that_holds(*cases: tuple[Any, T], otherwise: T) -> T:
+def _first_that_holds[T](*cases: tuple[Any, T], otherwise: T) -> T:
     for holds, value in reversed(cases):
         otherwise = jax.tree.map(lambda a, b, h=holds: jnp.where(h, a, b), value, otherwise)
     return otherwise

@@ -36,14 +36,14 @@ class Pointwise(NamedTuple):
         reach = self.variance / (1 - np.minimum(self.leverage, _MAX_LEVERAGE))
         return np.asarray(expit(self.log_odds - reach * np.array([1 - p, -p])))
 
-    def mixed(self, weights: Floats) -> "Band":
+    def mixed(self, weights: Floats) -> Band:
         """One mixture of the rival fits for each row of weights."""
         p = np.atleast_2d(self.probability)
         noise = np.atleast_2d(self.variance * _information(self.log_odds) ** 2)
         means = weights @ p
         return Band(means, weights @ noise, np.maximum(weights @ p**2 - means**2, 0))
 
-    def alone(self) -> "Band":
+    def alone(self) -> Band:
         return self.mixed(np.ones((1, 1)))
 
 
@@ -62,7 +62,7 @@ class Band(NamedTuple):
     def probability(self) -> Floats:
         return np.asarray(self.means[0])
 
-    def mixed_with(self, weight: Floats, other: "Band") -> "Band":
+    def mixed_with(self, weight: Floats, other: Band) -> Band:
         """This one with the given weight for each row, and the other with the rest."""
         means, noise, disagreement = (
             weight * ours + (1 - weight) * theirs for ours, theirs in zip(self, other, strict=True)

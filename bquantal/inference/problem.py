@@ -46,7 +46,7 @@ class Options(NamedTuple):
         ceiling: Any = None,
         dispersion: float | None = None,
         direction: str | None = None,
-    ) -> "Options":
+    ) -> Options:
         """A user's functions are traced here, once for each public call."""
         Asymptotes.checked(floor, ceiling)
         function = falls = None

@@ -30,7 +30,7 @@ class Target(NamedTuple):
     absolute: bool = False
 
     @classmethod
-    def checked(cls, p: float, absolute: bool) -> "Target":
+    def checked(cls, p: float, absolute: bool) -> Target:
         return cls(checks.probability("p", p), bool(absolute))
 
 

@@ -26,7 +26,7 @@ class Dispersion(NamedTuple):
     df: Any = 0
 
     @classmethod
-    def stated(cls, factor: float | None) -> "Dispersion | None":
+    def stated(cls, factor: float | None) -> Dispersion | None:
         """What a user's `dispersion=` fixes. None leaves it to Pearson's test."""
         return None if factor is None else cls(checks.positive("dispersion", factor))
 

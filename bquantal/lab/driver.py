@@ -59,7 +59,7 @@ class Driver(NamedTuple):
     state: Any = None
     proposal: float = np.nan
 
-    def following(self, runs: tuple[Run, ...], restart_at: frozenset[int]) -> "Driver":
+    def following(self, runs: tuple[Run, ...], restart_at: frozenset[int]) -> Driver:
         """Add the new runs, or start again if earlier ones changed or there is no room.
 
         A rule that steps from its last level would forget runs that it did not choose in turn. So

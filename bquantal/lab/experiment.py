@@ -68,7 +68,7 @@ class Experiment(Summarised):
     @classmethod
     def open(
         cls, path: str | PathLike[str], *, design: Any = None, link: Any = None, prior: Any = None
-    ) -> "Experiment":
+    ) -> Experiment:
         """Go on with a journal. Pass again any design, link or prior written as code."""
         journal = Journal(path)
         events = journal.read()

@@ -10,13 +10,13 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from io import FileIO
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import portalocker
 
 from bquantal.core.errors import JournalError
 
-Event: TypeAlias = dict[str, Any]
+type Event = dict[str, Any]
 
 FORMAT, VERSION = "bquantal-journal", 1
 MAX_BYTES = 200_000_000
@@ -32,7 +32,7 @@ class Journal:
         self._tail_start, self._tail, self._torn = 0, b"", 0
 
     @classmethod
-    def create(cls, path: str | os.PathLike[str], events: list[Event]) -> "Journal":
+    def create(cls, path: str | os.PathLike[str], events: list[Event]) -> Journal:
         journal = cls(path)
         try:
             journal.path.touch(exist_ok=False)
@@ -130,7 +130,7 @@ class Journal:
     def _decoded(self, line: bytes, number: int) -> Event:
         try:
             event = dict(json.loads(line))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             event = {}
         if number == 1 and event.get("format") != FORMAT:
             raise JournalError(f"{self.path} is not a bquantal journal, or line 1 is damaged.")

@@ -44,7 +44,7 @@ class Record(NamedTuple):
         """The counts of runs at which the design had not chosen the last from all before it."""
         return frozenset({self.inherited, *(index + 1 for index in self.batched)} - {0})
 
-    def after(self, event: Event) -> "Record":
+    def after(self, event: Event) -> Record:
         runs, pending, batched, inherited = self
         match event["event"]:
             case "runs":

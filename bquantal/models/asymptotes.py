@@ -23,7 +23,7 @@ class Asymptotes(NamedTuple):
     ceiling: Any = None
 
     @classmethod
-    def checked(cls, floor: Any, ceiling: Any, may_estimate: bool = True) -> "Asymptotes":
+    def checked(cls, floor: Any, ceiling: Any, may_estimate: bool = True) -> Asymptotes:
         if floor is None and ceiling is None:
             return cls()
 
@@ -47,7 +47,7 @@ class Asymptotes(NamedTuple):
     def estimated(self) -> tuple[str, ...]:
         return tuple(name for name, end in self._asdict().items() if isinstance(end, str))
 
-    def filled(self, values: Mapping[str, Any]) -> "Asymptotes":
+    def filled(self, values: Mapping[str, Any]) -> Asymptotes:
         """With a value for each one that is estimated."""
         return self._replace(**{name: values[name] for name in self.estimated})
 

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -71,7 +71,7 @@ class Model:
         lower, upper = np.array(list(self.bounds.values())).T
         return SearchSpace(np.array([list(self.start.values())]), lower, upper)
 
-    def family(self, log: bool = False) -> "FunctionFamily":
+    def family(self, log: bool = False) -> FunctionFamily:
         """The curves that the function gives now."""
         example = {name: np.zeros(np.shape(self.start.get(name, 0))) for name in self.names}
         tails = partial(_both_tails, self.function)
@@ -79,7 +79,7 @@ class Model:
         return FunctionFamily(traced, None, self.names, log, _Host(self))
 
     @property
-    def curve(self) -> "ModelCurve":
+    def curve(self) -> ModelCurve:
         """The curve at the start values."""
         return self.family().curve(self.start, Asymptotes())
 
@@ -93,7 +93,7 @@ class Model:
         return f"{self.name} model({listed(self.start)})"
 
 
-ModelLike: TypeAlias = Model | Callable[..., Any]
+type ModelLike = Model | Callable[..., Any]
 
 
 class _Host:
@@ -181,7 +181,7 @@ class FunctionFamily:
         chances = [self.curve(start, Asymptotes()).predict(0.0) for start in starts if start]
         return any(1e-12 < chance < 1 - 1e-12 for chance in chances)
 
-    def curve(self, values: Values, asymptotes: Asymptotes) -> "ModelCurve":
+    def curve(self, values: Values, asymptotes: Asymptotes) -> ModelCurve:
         return ModelCurve(self, tuple(values[name] for name in self.names), asymptotes)
 
 

@@ -1,7 +1,7 @@
 """The one model: a family of curves, between a floor and a ceiling."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ from bquantal.core.links import Pair
 from bquantal.core.padding import in_pieces
 from bquantal.models.asymptotes import Asymptotes
 
-Values: TypeAlias = Mapping[str, Any]
+type Values = Mapping[str, Any]
 
 # So many trials at one end of the levels give a first guess of its asymptote.
 _TRIALS_AT_AN_END = 20
@@ -88,7 +88,7 @@ class CurveModel(NamedTuple):
             more = np.broadcast_to(more, (len(own.starts), len(extra)))
             return np.hstack([np.broadcast_to(values, own.starts.shape), more])
 
-        return SearchSpace(*map(extended, own, (extra, floor, ceiling, 1.0)))
+        return SearchSpace(*map(extended, own, (extra, floor, ceiling, 1.0), strict=True))
 
 
 def guess_asymptotes(counts: Any, asymptotes: Asymptotes) -> Asymptotes:

@@ -24,7 +24,7 @@ class Steps(NamedTuple):
     value: Floats
 
     @classmethod
-    def of(cls, knots: Knots, controls: Floats, asymptotes: Asymptotes, sign: float) -> "Steps":
+    def of(cls, knots: Knots, controls: Floats, asymptotes: Asymptotes, sign: float) -> Steps:
         """They rise if `sign` is 1. A step at a knot may take any height there."""
         counts = np.array([knots.responses, knots.trials])
         before = np.cumulative_sum(counts, axis=1, include_initial=True)

@@ -19,7 +19,7 @@ class TabulatedCurve(NamedTuple):
     probability: Any
 
     @classmethod
-    def checked(cls, axis: Axis, position: Floats, probability: Floats) -> "TabulatedCurve":
+    def checked(cls, axis: Axis, position: Floats, probability: Floats) -> TabulatedCurve:
         if (undefined := np.isnan(probability)).any():
             raise InputError(
                 f"The curve at level {axis.level_at(position[undefined][0]):.6g} is undefined; a "

@@ -146,5 +146,5 @@ def _number(cell: Any, decimal: str) -> float:
                 whole = re.sub(marks, "", whole)
             cell = "nan" if "." in whole else whole + "." * bool(mark) + fraction
         return float(cell)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return np.nan

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -35,11 +35,11 @@ class Stages(NamedTuple):
     used: Any
 
     @classmethod
-    def final(cls, runs: int) -> "Stages":
+    def final(cls, runs: int) -> Stages:
         return cls(np.array([runs], np.int32), np.array([True]), np.int32(1))
 
     @classmethod
-    def at(cls, in_full: Sequence[int], estimate_only: Sequence[int] = ()) -> "Stages":
+    def at(cls, in_full: Sequence[int], estimate_only: Sequence[int] = ()) -> Stages:
         """Padded to a few sizes, so that other run counts cost no compile."""
         runs = np.union1d(in_full, estimate_only).astype(np.int32)
         size = padding.capacity_for(runs.size, _FEWEST_STAGES)
@@ -77,7 +77,7 @@ class Report(NamedTuple):
     responded: Any
     runs_used: Any
 
-    def part(self, rows: slice = slice(None), stages: Any = slice(None)) -> "Report":
+    def part(self, rows: slice = slice(None), stages: Any = slice(None)) -> Report:
         return jax.tree.map(lambda values: values[rows, stages], self)
 
 
@@ -96,7 +96,7 @@ class _Progress(NamedTuple):
     invalid_at: Array
 
 
-_Run: TypeAlias = Callable[[Array, _Progress], _Progress]
+type _Run = Callable[[Array, _Progress], _Progress]
 
 
 def checked_runs(runs: Any, name: str = "runs") -> int:

@@ -32,7 +32,7 @@ class TrueLevels(NamedTuple):
     spread: float
 
     @classmethod
-    def of(cls, truth: Any, p: float, estimates: Floats) -> "TrueLevels":
+    def of(cls, truth: Any, p: float, estimates: Floats) -> TrueLevels:
         truth, sample = without_noise(truth), estimates[:_SAMPLE]
         sample = sample[np.isfinite(sample)]
         low, centre, high = np.percentile(sample, [10, 50, 90]) if sample.size else (0, 0, 0)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ from bquantal.models.priors.prior import Prior
 
 __all__ = ["Drawn", "Mixture", "Noisy", "Skewed", "from_posterior", "from_prior"]
 
-Truth: TypeAlias = Callable[[Array], Array]
+type Truth = Callable[[Array], Array]
 
 
 def as_function(truth: Any) -> Truth:

@@ -81,7 +81,7 @@ class Workers:
 
     def run(
         self, cells: Sequence[Sequence[Job]], replications: int
-    ) -> Generator[tuple[int, list[Outcome]], None, None]:
+    ) -> Generator[tuple[int, list[Outcome]]]:
         """Yield a cell's number and its jobs' outcomes, one block of replications after another.
 
         Close the generator to cancel the work that has not begun.
@@ -149,9 +149,7 @@ class Workers:
         platform = self._platform or jax.default_backend()
         if platform != "cpu" and self._executor is None:
             return 2 * (len(self._numbers) or jax.local_device_count(platform))
-        if hasattr(os, "sched_getaffinity"):
-            return len(os.sched_getaffinity(0))
-        return os.cpu_count() or 1
+        return os.process_cpu_count() or 1
 
 
 def chunk_size_for(job: Job, platform: str, replications: int) -> int:

@@ -54,7 +54,7 @@ class Approximation(NamedTuple):
     nuisance_log_odds: Floats
 
     @classmethod
-    def of(cls, model: BayesModel, data: Data) -> "Approximation":
+    def of(cls, model: BayesModel, data: Data) -> Approximation:
         assert model.frame is not None
         typical_trials = max(data.trials.sum() / max(len(data), 1), 1)
         correlation = np.clip((model.dispersion - 1) / typical_trials, 0.01, 0.3)
@@ -94,7 +94,7 @@ class Transported(NamedTuple):
     @classmethod
     def of(
         cls, model: BayesModel, density: Density, chains: int, random: np.random.Generator
-    ) -> tuple["Transported", Floats]:
+    ) -> tuple[Transported, Floats]:
         """The coordinates, and where the chains start in them."""
         assert model.frame is not None
         near = Approximation.of(model, model.problem.data)
@@ -126,7 +126,7 @@ class Standardised(NamedTuple):
     nuisances: tuple[str, ...]
 
     @classmethod
-    def of(cls, sites: Sites, draws: Draws, nuisances: Any) -> tuple["Standardised", Floats]:
+    def of(cls, sites: Sites, draws: Draws, nuisances: Any) -> tuple[Standardised, Floats]:
         """The coordinates, and the prior's draws in them."""
         constrained, centres, spreads, columns = sites.constrainer(draws), {}, {}, []
         for name, values in sorted(draws.unconstrained.items()):

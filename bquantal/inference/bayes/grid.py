@@ -97,7 +97,7 @@ class Grid(NamedTuple):
         rows: Rows,
         moves: ArrayLike,
         slack: float = 1.0,
-    ) -> "Grid":
+    ) -> Grid:
         """Move the nodes toward the mass and compute the posterior afresh on them: `moves` times,
         and then until its resolution is within `slack` times the usual limits."""
 
@@ -118,13 +118,13 @@ class Grid(NamedTuple):
             1 - weights[1:-1, 1:-1].sum() > slack * 0.07
         )
 
-    def observe(self, link: Link | BoundedLink, rows: Rows) -> "Grid":
+    def observe(self, link: Link | BoundedLink, rows: Rows) -> Grid:
         """Bayes' rule for a few rows, on the nodes as they lie."""
         counts = jax.tree.map(lambda values: jnp.reshape(values, (-1, 1, 1, 1)), rows)
         terms = log_terms(link.log_tails(self.z(jnp.reshape(rows.level, (-1, 1)))), counts)
         return self._replace(layers=self.layers + terms.sum(axis=0))
 
-    def _evaluated(self, prior: Density, link: Link | BoundedLink, rows: Rows) -> "Grid":
+    def _evaluated(self, prior: Density, link: Link | BoundedLink, rows: Rows) -> Grid:
         area = jnp.log(self._location_nodes[1] * self._scale_nodes[1][:, None])
         blank = self._replace(layers=jnp.zeros_like(self.layers))
         log_prior = jnp.maximum(prior.log_density(self.location, self.log_scale), -1e300)
@@ -137,7 +137,7 @@ class Grid(NamedTuple):
         """The centre and spread of the location at each scale."""
         return _moments(*self._location_nodes, self.log_mass)
 
-    def _moved(self) -> "Grid":
+    def _moved(self) -> Grid:
         centre, spread = self.line_moments()
         # Mass that has run to the rim may lie far beyond it, so each move widens the next.
         spread = jnp.hypot(spread, 0.4 * (centre - self.centre))

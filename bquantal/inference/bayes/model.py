@@ -79,7 +79,7 @@ class Assumptions(NamedTuple):
         floor: Any = None,
         ceiling: Any = None,
         dispersion: float | None = None,
-    ) -> "Assumptions":
+    ) -> Assumptions:
         rule = "here it can only be 1 or None"
         checks.require(dispersion in (None, 1), "dispersion", dispersion, rule)
         form, sites, own = as_form(prior, bool(log)), None, ("location", "scale")
@@ -142,7 +142,7 @@ class BayesModel(NamedTuple):
     @classmethod
     def of(
         cls, problem: Problem, assumptions: Assumptions, parts: Iterable[Problem] = ()
-    ) -> "BayesModel":
+    ) -> BayesModel:
         """`parts` are its groups, if it has any: extra scatter is tested over all of them."""
         frame = None if problem.options.function else _frame(problem, assumptions.prior)
         tests = map(_pearson_test, parts or [problem])

@@ -97,7 +97,7 @@ def run(
 
 
 def _each_chain(chain: Callable[..., Any], starts: Floats, seeds: Any, progress: bool) -> Any:
-    pool = ThreadPoolExecutor(os.cpu_count())
+    pool = ThreadPoolExecutor(os.process_cpu_count())
     try:
         chains = pool.map(in_this_threads_place(chain), starts, seeds)
         # The delay outlasts a compile.

@@ -45,7 +45,7 @@ class _MixingModel(NamedTuple):
     needs_forward_mode: bool = False
 
     @classmethod
-    def of(cls, fit: Mrr1) -> "_MixingModel":
+    def of(cls, fit: Mrr1) -> _MixingModel:
         f = fit.model_at_knots.left_out()[:, None, None]
         g = fit.local.smoother.fitted.left_out()[:, None]
         mixed = g + _MIXING_GRID[:, None, None] * (f - g)

@@ -38,7 +38,7 @@ class StepLimit(NamedTuple):
     drift: Array
 
     @classmethod
-    def of(cls, link: Link, rows: Rows, centre: Array, reach: Array) -> "StepLimit":
+    def of(cls, link: Link, rows: Rows, centre: Array, reach: Array) -> StepLimit:
         """Only the edges within `reach` of the mass at `centre` count."""
         overlap = Overlap.of(rows)
         below, above = overlap.highest_miss, overlap.lowest_response
@@ -89,7 +89,7 @@ class Transport(NamedTuple):
     log_widths: Array
 
     @classmethod
-    def of(cls, grid: Grid, link: Link, rows: Rows) -> "Transport":
+    def of(cls, grid: Grid, link: Link, rows: Rows) -> Transport:
         lines, mass = grid.log_scale[:, 0], grid.weights.sum(axis=1)
         scores = ndtri(jnp.clip(jnp.cumsum(mass) - mass / 2, 1e-12, 1 - 1e-12))
         (centre, spread), scale = grid.line_moments(), jnp.exp(lines)

@@ -96,7 +96,7 @@ class LineBatch:
         }
 
     @classmethod
-    def of(cls, groups: Groups, options: Options, firth: bool) -> "LineBatch | None":
+    def of(cls, groups: Groups, options: Options, firth: bool) -> LineBatch | None:
         """The batch of the small groups without controls or asymptotes, if there are any."""
         data = groups.data
         has_controls = np.bincount(data.group_codes, options.log & (data.level == 0)) > 0
@@ -155,6 +155,6 @@ class LineBatch:
                 return function(rows, chosen)
 
         chunks = np.pad(order, (0, -len(order) % size), "edge").reshape(-1, size)
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(os.process_cpu_count()) as pool:
             parts = list(pool.map(part, chunks))
         return jax.tree.map(lambda *values: np.concatenate(values)[np.argsort(order)], *parts)

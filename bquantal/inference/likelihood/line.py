@@ -76,7 +76,7 @@ class Line:
         value, *rest = self.rows.total(sums, [jnp.zeros(())] * 6)
         local = Quadratic(value, jnp.stack(rest[:2]), _symmetric(*rest[2:]))
         if self.firth:
-            local = Quadratic(*map(jnp.add, local, quadratic(self._jeffreys, theta)))
+            local = Quadratic(*map(jnp.add, local, quadratic(self._jeffreys, theta), strict=True))
         return local
 
 

@@ -1,7 +1,7 @@
 """The one constrained maximiser: within bounds, and through a given point if there is one."""
 
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -64,7 +64,7 @@ class Likelihood(NamedTuple):
         return local._replace(value=jnp.where(floor < ceiling, local.value, jnp.nan))
 
 
-Objective: TypeAlias = Likelihood | Line
+type Objective = Likelihood | Line
 derivatives = compiled(lambda objective, theta: objective.expand(theta))
 
 
@@ -78,7 +78,7 @@ class Peak(NamedTuple):
     upper: Floats
 
     @staticmethod
-    def as_starts(peaks: list["Peak"], unit: Any) -> SearchSpace:
+    def as_starts(peaks: list[Peak], unit: Any) -> SearchSpace:
         theta, _, _, lower, upper = map(np.array, zip(*peaks, strict=True))
         return SearchSpace(theta, lower, upper, unit)
 

@@ -34,7 +34,7 @@ class Limits(NamedTuple):
     upper: Array
     other_ray: Array
 
-    def holding(self, position: Array) -> "Limits":
+    def holding(self, position: Array) -> Limits:
         """Swap the rays if the position lies in the second."""
         below = jnp.isinf(self.upper) & (position <= self.other_ray)
         above = jnp.isinf(self.lower) & (position >= self.other_ray)

@@ -2,7 +2,6 @@
 
 import math
 from functools import partial
-from typing import TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -21,7 +20,7 @@ from bquantal.inference.robust.kernel import AUTOMATIC_KNOTS, EXACT_KNOTS
 from bquantal.inference.robust.mixing import log_score
 from bquantal.inference.robust.smoother import Smoother
 
-Bandwidth: TypeAlias = float | str
+type Bandwidth = float | str
 
 RULES = {
     "average": "the mean of several, weighted by fit",

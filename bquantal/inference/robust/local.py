@@ -44,7 +44,7 @@ class LocalFit(Inference):
         self.asymptotes = problem.asymptotes.filled(defaultdict(lambda: self._background))
 
     @classmethod
-    def of(cls, problem: Problem, bandwidth: Bandwidth, degree: int) -> "LocalFit":
+    def of(cls, problem: Problem, bandwidth: Bandwidth, degree: int) -> LocalFit:
         smoother = candidates(problem.knots, bandwidth, degree)
         return cls(problem, smoother, bandwidth_weights(smoother), bandwidth)
 

@@ -39,7 +39,7 @@ class FakePrior(NamedTuple):
     log_widths: Any
 
     @classmethod
-    def of(cls, fake: FakeData, frame: Curve, base: StudentPrior) -> "FakePrior":
+    def of(cls, fake: FakeData, frame: Curve, base: StudentPrior) -> FakePrior:
         rows = Rows(frame.standardize(fake.level), fake.responses, fake.trials, 0.0, 1)
         prior = cls(frame.link, rows, base, None, None)
         modes, log_widths = _tabulate(prior)

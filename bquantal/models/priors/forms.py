@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property, partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -24,7 +24,7 @@ from bquantal.models.priors.student import DESIGN_DEFAULT, StudentPrior
 if TYPE_CHECKING:
     from bquantal.models.priors.sites import Sites
 
-Guess: TypeAlias = tuple[float | None, float | None]
+type Guess = tuple[float | None, float | None]
 
 
 class PriorForm:
@@ -47,7 +47,7 @@ class PriorForm:
     def density_in(self, frame: Curve, base: StudentPrior) -> Density:
         return base
 
-    def sites(self, frame: Curve, base: StudentPrior) -> "Sites | None":
+    def sites(self, frame: Curve, base: StudentPrior) -> Sites | None:
         """Its NumPyro sites, if it was written as such."""
         return None
 
@@ -127,7 +127,7 @@ class NumPyroForm(PriorForm):
         self.stated = as_float(dict(prior)) if self.is_dict else prior
 
     @cached_property
-    def own_sites(self) -> "Sites":
+    def own_sites(self) -> Sites:
         from bquantal.models.priors.sites import Sites
 
         return Sites(self.stated)
@@ -145,7 +145,7 @@ class NumPyroForm(PriorForm):
         if self.is_dict and (unknown := sorted(set(self.stated) - set(names))):
             raise InputError(f"The prior names {unknown}; only {', '.join(names)} apply here.")
 
-    def sites(self, frame: Curve, base: StudentPrior) -> "Sites":
+    def sites(self, frame: Curve, base: StudentPrior) -> Sites:
         from bquantal.models.priors.sites import Sites, default_sites
 
         if not self.is_dict or {"location", "scale"} <= set(self.stated):

@@ -23,7 +23,7 @@ from bquantal.models.priors.student import DESIGN_DEFAULT, StudentPrior
 class _CompletedForm(PriorForm):
     """A `Prior`, whose own guess fixes its units wherever it is used."""
 
-    def __init__(self, prior: "Prior", form: PriorForm) -> None:
+    def __init__(self, prior: Prior, form: PriorForm) -> None:
         self.stated, self._form = prior, form
 
     @property

@@ -195,7 +195,7 @@ class Sites:
 class _Recorder(numpyro.primitives.Messenger):
     """Keeps values as the prior names them, before an outer handler renames or conditions them."""
 
-    def __enter__(self) -> "_Recorder":
+    def __enter__(self) -> _Recorder:
         self.values: dict[str, Array] = {}
         self._names: list[Any] = []
         super().__enter__()
