@@ -220,7 +220,24 @@ def test_the_band_covers_l50(power, n):
     for responses in random.binomial(n // 25, expit(level) ** power, (250, 25)):
         (row,) = bq.mrr1(bq.Data(level, responses, n // 25)).band([l50], 0.9).itertuples()
         covered.append(row.lower <= 0.5 <= row.upper)
-    assert 0.85 <= np.mean(covered) <= 0.98
+    assert 0.87 <= np.mean(covered) <= 0.95
+
+
+def test_the_band_allows_for_the_bias_of_smoothing():
+    """At the bends of a plateau, the estimate's own interval covers too seldom."""
+    level, at = np.linspace(0, 1, 25), np.array([0.35, 0.65])
+    chance, true = (np.interp(x, [0, 0.35, 0.65, 1], [0.02, 0.5, 0.5, 0.98]) for x in (level, at))
+    covered = []
+    for responses in np.random.default_rng(0).binomial(20, chance, (200, 25)):
+        band = bq.mrr1(bq.Data(level, responses, 20)).band(at, 0.9)
+        covered.append((band.lower <= true) & (true <= band.upper))
+    assert np.mean(covered) >= 0.85
+
+
+@pytest.mark.parametrize("call", [bq.mrr1, bq.local_fit])
+def test_levels_without_a_response_do_not_rule_out_a_small_probability(call):
+    band = call(bq.Data(range(10), [0, 0, 0, 0, 0, 2, 6, 9, 10, 10], 10)).band([0, 1], 0.9)
+    assert (band.lower < 1e-4).all()
 
 
 def test_a_one_sided_bound_is_a_limit_of_the_wider_interval():

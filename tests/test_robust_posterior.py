@@ -6,7 +6,7 @@ import numpyro.distributions as dist
 import pytest
 
 import bquantal as bq
-from bquantal.inference.bayes.robust_draws import bootstrap, crossing_draws, level_draws, paired
+from bquantal.inference.bayes.robust_draws import crossing_draws, level_draws, local_draws, paired
 
 VELOCITY = np.linspace(1432, 2773, 10)
 LOGIT = bq.Curve("logit", 2100, 170)
@@ -43,7 +43,7 @@ def test_a_shatter_gap_is_not_trusted_and_has_three_crossings():
     assert (draws["crossings"].sel(p=0.5) == 3).all()
     assert np.median(draws["L_p"].sel(p=0.5)) == pytest.approx(1700, abs=35)
     assert np.median(draws["L_p_highest"].sel(p=0.5)) == pytest.approx(2450, abs=35)
-    assert np.isnan(draws["L_p"].sel(p=0.9999)).all()
+    assert np.isposinf(draws["L_p"].sel(p=0.9999)).mean() > 0.9
     curve = draws["curve"].mean(["chain", "draw"])
     np.testing.assert_allclose(curve, GAP.predict(curve["curve_level"].values), atol=0.12)
     predicted = result.posterior_predictive["responses"].mean(["chain", "draw"])
@@ -76,10 +76,52 @@ def test_one_outcome_is_refused():
 
 def test_pairing_keeps_the_errors_of_both_parts_together():
     fit, random = bq.mrr1(sample(LOGIT, 0)).inference, np.random.default_rng(0)
-    first, second = (bootstrap(fit, 4, 300, random) for _ in range(2))
+    first, second = (local_draws(fit, 300, random) for _ in range(2))
     partners = paired(fit, first, second)
     np.testing.assert_array_equal(np.sort(partners, axis=0), np.sort(second, axis=0))
     assert np.corrcoef(first.mean(axis=1), partners.mean(axis=1))[0, 1] > 0.9
+
+
+def test_local_draws_vary_as_refits_to_new_data_do():
+    level, random = np.linspace(1432, 2773, 25), np.random.default_rng(0)
+    chance = LOGIT.predict(level)
+    fit = bq.mrr1(bq.Data(level, np.rint(40 * chance), 40), bandwidth="amise").inference
+    at, width = fit.grid[[100, 125, 150, 200]], fit.bandwidth / 2
+    refits = [
+        bq.local_fit(bq.Data(level, responses, 40), width).predict(fit.axis.level_at(at))
+        for responses in random.binomial(40, chance, (300, 25))
+    ]
+    draws = local_draws(fit, 2000, random)[:, [100, 125, 150, 200]]
+    np.testing.assert_allclose(np.corrcoef(draws.T), np.corrcoef(refits, rowvar=False), atol=0.15)
+    # A local line's inverse information is 1.25 times its variance.
+    np.testing.assert_allclose(draws.std(axis=0), 1.25**0.5 * np.std(refits, axis=0), rtol=0.12)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_curve_that_does_not_cross_has_its_level_beyond_the_proper_end(sign):
+    grid, middle = np.linspace(0, 1, 101), np.array([-0.3, -0.1, 0.2, 0.5, 0.7, 1.2])
+    curves = 0.5 + sign * 0.3 * (grid - middle[:, None])
+    expected = np.array([-np.inf, -np.inf, 0.2, 0.5, 0.7, np.inf])
+    for rows in (slice(None), slice(2), slice(5, None)):
+        np.testing.assert_allclose(level_draws(grid, curves[rows], 0.5)[:2], [expected[rows]] * 2)
+
+
+def test_draws_beyond_the_tested_levels_leave_a_limit_open():
+    data = bq.Data(range(6), [2, 3, 6, 9, 13, 15], 20)
+    result = robust(data, p=[0.13, 0.45, 0.72, 0.82, 0.999])
+    low, middle, high, beyond, far = bq.summary(result, 0.9).table.itertuples()
+    assert low.lower == -np.inf
+    assert 0 < low.estimate < low.upper < 3
+    assert 0 < middle.lower < middle.upper < 5
+    assert not middle.note
+    assert 3 < high.lower < high.estimate < 5
+    assert high.upper == np.inf
+    assert low.note.codes == high.note.codes == ("open-side",)
+    assert np.isnan(beyond.estimate)
+    assert 3 < beyond.lower < 5
+    assert beyond.upper == np.inf
+    assert np.isnan([far.estimate, far.lower, far.upper]).all()
+    assert beyond.note.codes == far.note.codes == ("not-reached",)
 
 
 def test_curves_that_cross_once_keep_their_own_crossing():
@@ -99,7 +141,7 @@ def test_wiggles_on_a_plateau_do_not_drag_the_level_down():
     lowest, highest, count = level_draws(grid, curves, 0.5)
     assert np.nanmedian(crossing_draws(grid, curves, 0.5)[0]) < 0.25
     assert np.nanmedian(lowest) == pytest.approx(0.733, abs=0.02)
-    np.testing.assert_array_equal(np.isnan(lowest), count == 0)
+    np.testing.assert_array_equal(np.isposinf(lowest), count == 0)
     assert (lowest <= highest)[5:].all()
 
 

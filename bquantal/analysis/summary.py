@@ -7,6 +7,7 @@ import pandas as pd
 
 from bquantal.analysis.inference_data import StoredPosterior
 from bquantal.core import notes
+from bquantal.core.checks import Floats
 from bquantal.core.notes import Note
 from bquantal.core.table import Confidence, Summarised, estimate_table, level_ends
 
@@ -33,13 +34,28 @@ def summary(result: Any, confidence: float = 0.95, *, side: str = "both") -> Pos
         level = stored.data(index).level
         level = level[level > 0] if log else level
         tested = level.min(initial=np.inf), level.max(initial=-np.inf)
-        for row in pd.DataFrame(stored.draws("L_p", index)).quantile(asked.chances).to_numpy().T:
-            limits.append(row)
-            remarks.append(
-                [notes.NOT_REACHED] if np.isnan(row[0]) else notes.on_level(row[0], tested)
-            )
+        draws = pd.DataFrame(stored.draws("L_p", index))
+        if stored.curve_levels is not None:
+            # A robust draw beyond the tested levels is infinite, and cannot be interpolated.
+            rows = draws.quantile(asked.chances, interpolation="nearest").to_numpy().T
+            found = [_with_open_sides(row, log) for row in rows]
+        else:
+            found = [
+                (row, [notes.NOT_REACHED] if np.isnan(row[0]) else notes.on_level(row[0], tested))
+                for row in draws.quantile(asked.chances).to_numpy().T
+            ]
+        limits += [row for row, _ in found]
+        remarks += [remark for _, remark in found]
     method = asked.label("the posterior median", "credible")
     table = estimate_table(np.tile(p, len(groups)), limits, remarks, method, side, level_ends(log))
     if groups != [None]:
         table.insert(0, "group", np.repeat(groups, len(p)))
     return PosteriorSummary(stored.attrs["method"], stored.notes, table)
+
+
+def _with_open_sides(row: Floats, log: bool) -> tuple[Floats, list[Note]]:
+    """A median beyond the tested levels is no estimate, but a limit within them still holds."""
+    beyond = np.isin(row, level_ends(log)) | np.isnan(row)
+    if not beyond[0]:
+        return row, [notes.OPEN_SIDE] if beyond.any() else []
+    return np.where(beyond.all() | np.array([True, False, False]), np.nan, row), [notes.NOT_REACHED]

@@ -62,13 +62,13 @@ class Band(NamedTuple):
     def probability(self) -> Floats:
         return np.asarray(self.means[0])
 
-    def mixed_with(self, weight: Floats, other: Band) -> Band:
-        """This one with the given weight for each row, and the other with the rest."""
+    def mixed_with(self, weight: float, other: Band) -> Band:
+        """This one with the given weight, and the other with the rest. It has the other's kind."""
         means, noise, disagreement = (
             weight * ours + (1 - weight) * theirs for ours, theirs in zip(self, other, strict=True)
         )
         gap = self.means - other.means
-        return Band(means, noise, disagreement + weight * (1 - weight) * gap**2)
+        return type(other)(means, noise, disagreement + weight * (1 - weight) * gap**2)
 
     def limits(self, cutoff: float, dispersion: float) -> Floats:
         """Wilson's score limits, for the number of trials that would give this variance."""
@@ -78,6 +78,27 @@ class Band(NamedTuple):
         half_width = np.sqrt(cutoff * variance + pull**2 / 4)
         lower, upper = (p + pull / 2 + np.array([-half_width, half_width])) / (1 + pull)
         return np.array([np.clip(lower, 0, p).min(axis=0), np.clip(upper, p, 1).max(axis=0)])
+
+
+class ShrunkBand(Band):
+    """The band of fits that fake trials have already pulled towards one half."""
+
+    def limits(self, cutoff: float, dispersion: float) -> Floats:
+        """Normal limits on the arcsine scale, where a binomial's variance is constant.
+
+        Wilson's limits would pull towards one half a second time, and rule out small probabilities
+        even where nothing has responded.
+        """
+        p = np.clip(self.means, 0, 1)
+        spread = (self.noise + self.disagreement / dispersion) * cutoff
+        lower, upper = (on_arcsine_scale(p, spread, side) for side in (-1.0, 1.0))
+        return np.array([np.minimum(lower, p).min(axis=0), np.maximum(upper, p).max(axis=0)])
+
+
+def on_arcsine_scale(p: Floats, variance: Floats, z: Floats | float) -> Floats:
+    """The probability that lies z standard errors from p, by the delta method on asin(sqrt(p))."""
+    error = np.sqrt(variance / np.maximum(4 * p * (1 - p), np.finfo(float).eps))
+    return np.asarray(np.sin(np.clip(np.arcsin(np.sqrt(p)) + z * error, 0, np.pi / 2)) ** 2)
 
 
 def _information(log_odds: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """The MRR1 posterior: the mixing, the curve and L_p, with the uncertainty of both parts.
 
-It is a cut posterior. The parametric curve f has its own posterior, the local curve g a Bayesian
-bootstrap, and the mixing a likelihood in which each trial is predicted without its own help.
+It is a cut posterior. The parametric curve f has its own posterior, the local curve g a normal
+approximation, and the mixing a likelihood in which each trial is predicted without its own help.
 """
 
 from collections.abc import Callable
@@ -21,7 +21,7 @@ from bquantal.inference.bayes.coordinates import with_shares
 from bquantal.inference.bayes.draws import relative_curves
 from bquantal.inference.bayes.model import BayesModel
 from bquantal.inference.bayes.predictive import simulated
-from bquantal.inference.bayes.robust_draws import bootstrap, interpolated, level_draws, paired
+from bquantal.inference.bayes.robust_draws import interpolated, level_draws, local_draws, paired
 from bquantal.inference.bayes.sampling import Request, Sample
 from bquantal.inference.robust.mixing import log_score
 from bquantal.inference.robust.mrr1 import Mrr1
@@ -30,7 +30,7 @@ from bquantal.inference.robust.mrr1 import Mrr1
 MIXING_PRIOR = (0.5, 0.5)
 # Finest near 0 and 1, where a large sample puts the whole posterior.
 _MIXING_GRID = np.sin(np.linspace(0, np.pi / 2, 257)) ** 2
-# The local draws are fitted, and the curve is kept, at every so many points of the fit's grid.
+# The curve is kept at every so many points of the fit's grid.
 STRIDE = 4
 
 
@@ -38,7 +38,7 @@ class _MixingModel(NamedTuple):
     """y ~ Bernoulli(mixing * f + (1 - mixing) * g), leaving y out: coordinates and likelihood.
 
     The log-likelihood is a smooth function of one number, so it comes as a table, already averaged
-    over the bandwidths that the draws of g use. One compile then serves all data.
+    over the bandwidths of the local fit. One compile then serves all data.
     """
 
     log_likelihood: Any
@@ -50,7 +50,7 @@ class _MixingModel(NamedTuple):
         g = fit.local.smoother.fitted.left_out()[:, None]
         mixed = g + _MIXING_GRID[:, None, None] * (f - g)
         scores = log_score(fit.local.knots, mixed) / fit.dispersion.factor
-        return cls(logsumexp(scores - scores.max(), axis=1, b=fit.local.narrower_weights))
+        return cls(logsumexp(scores - scores.max(), axis=1, b=fit.local.weights))
 
     def prepared(self) -> Callable[[Array], nuts.Draw]:
         return lambda x: with_shares(nuts.Draw({}, {}, 0.0), {"mixing": MIXING_PRIOR}, x)
@@ -76,7 +76,7 @@ def mixed(
     ends = model.problem.asymptotes.filled({n: x[:, None] for n, x in parameters.items()})
     shares = relative_curves(model.rows, model.rows.signed(parameters), fit.axis.x_at(fit.grid))
     f = ends.absolute(np.nan_to_num(shares))
-    g = paired(fit, f, bootstrap(fit, STRIDE, len(mixing), random))
+    g = paired(fit, f, local_draws(fit, len(mixing), random))
     curves = np.clip(g + mixing[:, None] * (f - g), *ends.ends)
 
     crossed = curves if request.absolute else ends.relative(curves)
@@ -97,7 +97,8 @@ def mixed(
         sample.log_prior | run.log_prior,
         sample.stats | {"diverging": sample.stats["diverging"] | run.stats["diverging"]},
         _predictions(sample, fit, curves, random),
-        _notes(fit, mixing, count, request.p) + [n for n in sample.notes if n in still_true],
+        _notes(fit, mixing, count, lowest, request.p)
+        + [n for n in sample.notes if n in still_true],
         ", ".join(filter(None, [sample.trouble, run.trouble])),
     )
 
@@ -105,7 +106,7 @@ def mixed(
 def _predictions(
     sample: Sample, fit: Mrr1, curves: Floats, random: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """There is no pointwise log-likelihood: importance sampling cannot undo a bootstrap."""
+    """There is no pointwise log-likelihood: a cut posterior has no one likelihood to undo."""
     if not sample.rows:
         return {}
     data, name = fit.problem.data, "posterior_predictive"
@@ -114,7 +115,7 @@ def _predictions(
     return {name: np.where(fit.axis.log & (data.level == 0), sample.rows[name], responses)}
 
 
-def _notes(fit: Mrr1, mixing: Floats, count: Floats, p: Floats) -> list[Note]:
+def _notes(fit: Mrr1, mixing: Floats, count: Floats, lowest: Floats, p: Floats) -> list[Note]:
     lower, upper = np.quantile(mixing, [0.05, 0.95])
     text = (
         f"the curve is mixed with a local fit (MRR1); the model's share is {mixing.mean():.2f} "
@@ -124,17 +125,20 @@ def _notes(fit: Mrr1, mixing: Floats, count: Floats, p: Floats) -> list[Note]:
     if fit.dispersion.factor > 1:
         text = f"the rows scatter more than binomially (dispersion {fit.dispersion.factor:.3g})"
         found.append(Note(notes.WIDENED.code, text))
-    for target, several, none in zip(p, (count > 1).mean(0), (count == 0).mean(0), strict=True):
+    shares = (count > 1).mean(0), np.isneginf(lowest).mean(0), np.isposinf(lowest).mean(0)
+    for target, several, below, above in zip(p, *shares, strict=True):
         if several >= 0.01:
             text = (
                 f"{several:.0%} of the curves cross {target:g} more than once; L_p is the lowest "
                 "crossing, and L_p_highest the highest"
             )
             found.append(Note("several-crossings", text))
-        if none:
+        if below or above:
+            sides = {"below": below, "above": above}
+            where = " and ".join(f"{side} them in {x:.1%}" for side, x in sides.items() if x)
             text = (
-                f"{none:.1%} of the curves do not cross {target:g} within the tested levels; "
-                "their L_p is NaN, and the interval leaves them out"
+                f"some curves do not cross {target:g} within the tested levels: L_p lies {where} "
+                "of the draws, and a limit among those draws is open"
             )
             found.append(Note(notes.NOT_REACHED.code, text))
     return found

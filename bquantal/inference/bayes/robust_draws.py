@@ -1,38 +1,31 @@
 """Draws of the local curve, their pairing with the parametric draws, and crossings of both."""
 
-from dataclasses import replace
-
 import numpy as np
-from scipy.interpolate import CubicSpline
-from scipy.special import expit
 
 from bquantal.core.checks import Floats
 from bquantal.core.crossings import Crossings
+from bquantal.inference.pointwise import on_arcsine_scale
 from bquantal.inference.robust.mrr1 import Mrr1
 
-# Each refit may serve several draws. The error this adds is a few hundredths of a deviation.
-_MOST_REFITS = 1000
-# The variance of a trial's weight, and what few trials add to it. At 1, intervals cover too seldom:
-# a bootstrap resamples residuals that the fit has shrunk, and leaves the fake trials as they are.
-_WEIGHT_VARIANCE, _SMALL_SAMPLE = 1.4, 11.0
 
+def local_draws(fit: Mrr1, count: int, random: np.random.Generator) -> Floats:
+    """The undersmoothed local curve on the fit's grid, from its normal approximation.
 
-def bootstrap(fit: Mrr1, stride: int, count: int, random: np.random.Generator) -> Floats:
-    """The local curve on the fit's grid, refitted with a gamma weight on each trial."""
-    knots, smoother, sparse = fit.local.knots, fit.local.smoother, fit.grid[::stride]
-    refits = min(count, _MOST_REFITS)
-    # The band's narrower bandwidths, because a bootstrap does not see the bias of smoothing.
-    widths = random.choice(smoother.widths, (refits, 1), p=fit.local.narrower_weights)
-    variance = (
-        _WEIGHT_VARIANCE + _SMALL_SAMPLE / np.sqrt(knots.trials.sum())
-    ) * fit.dispersion.factor
-    weighted = random.gamma(knots.outcomes / variance, variance, (refits, 2, knots.size))
-    log_odds = np.empty((refits, len(sparse)))
-    for row, width, (responses, misses) in zip(log_odds, widths, weighted, strict=True):
-        counts = knots._replace(responses=responses, trials=responses + misses)
-        row[:] = replace(smoother, knots=counts, widths=width).at(sparse).log_odds[0]
-    curves = expit(CubicSpline(sparse, log_odds, axis=1)(fit.grid))
-    return np.asarray(curves[np.arange(count) % refits])
+    Each level has the variance that the band gives it, and levels are correlated as far as they
+    rest on the same trials. A bootstrap would be too narrow: it sees only the residuals that the
+    fit has left, and none where all outcomes are alike.
+    """
+    smoother, (_, weights) = fit.local.with_halves
+    chosen = random.choice(len(weights), count, p=weights)
+    pilot = fit.local.probability(fit.local.knots.level).clip(1e-9, 1 - 1e-9)
+    curves = np.empty((count, len(fit.grid)))
+    for index in np.unique(chosen):
+        one, drawn = smoother.only(np.array([index])), chosen == index
+        band, (influence,) = one.at(fit.grid).alone(), one.influence(fit.grid, pilot)
+        influence /= np.linalg.norm(influence, axis=1, keepdims=True)
+        z = random.standard_normal((drawn.sum(), len(pilot))) @ influence.T
+        curves[drawn] = on_arcsine_scale(band.means, fit.dispersion.factor * band.noise, z)
+    return curves
 
 
 def paired(fit: Mrr1, parametric: Floats, local: Floats) -> Floats:
@@ -65,17 +58,33 @@ def level_draws(grid: Floats, curves: Floats, p: float) -> Floats:
 
     Noise on a plateau near p would drag a curve's own lowest crossing to the plateau's start. So
     each curve takes that of the pointwise quantile curve of its rank. If all curves cross once, in
-    one direction, that is its own.
+    one direction, that is its own. A crossing beyond the grid is infinite.
     """
-    found, of_bands = (crossing_draws(grid, each, p) for each in (curves, np.sort(curves, axis=0)))
-    crosses = found[2] > 0
-    if of_bands[2].any():
-        for own, pooled in zip(found[:2], of_bands[:2, of_bands[2] > 0], strict=True):
-            places = np.linspace(0, len(pooled) - 1, crosses.sum())
-            dealt = np.interp(places, np.arange(len(pooled)), np.sort(pooled))
-            own[crosses] = dealt[own[crosses].argsort().argsort()]
-    found[1] = np.maximum(*found[:2])
-    return found
+    bands = np.sort(curves, axis=0)
+    own, pooled = (crossing_draws(grid, each, p) for each in (curves, bands))
+    # The lowest crossing is the first that is met from the grid's start, the highest from its end.
+    for row, end, outside in ((0, 0, -np.inf), (1, -1, np.inf)):
+        side = _side_at(end, bands - p, pooled[2] > 0)
+        for found, each in ((own, curves), (pooled, bands)):
+            # A curve that is still to cross does so past the other end; one that has, before this.
+            found[row, found[2] == 0] = -outside
+            found[row, side * (each[:, end] - p) < 0] = outside
+        own[row, own[row].argsort(kind="stable")] = np.sort(pooled[row])
+    own[1] = np.where(np.isfinite(own[:2]).all(axis=0), own[:2].max(axis=0), own[1])
+    return own
+
+
+def _side_at(end: int, excess: Floats, crosses: np.ndarray) -> float:
+    """1 if the curve lies above p between this end and its nearest crossing, and -1 if below.
+
+    The most central quantile curve that crosses decides. If none does, the trend is continued.
+    """
+    middle = len(excess) // 2
+    if not crosses.any():
+        rises = excess[middle, -1] >= excess[middle, 0]
+        return 1.0 if rises == (end == -1) else -1.0
+    ranks = np.flatnonzero(crosses)
+    return 1.0 if excess[ranks[np.abs(ranks - middle).argmin()], end] > 0 else -1.0
 
 
 def crossing_draws(grid: Floats, curves: Floats, p: float) -> Floats:

@@ -27,7 +27,7 @@ _CHUNK, _CHUNKS = 32, 8
 _EXACT_TOLERANCE, _TOLERANCE = 1e-10, 1e-2
 _MAX_ITERATIONS = 60
 # The slope's trace of a prior matters only where a window sees one tight cluster of levels.
-_RIDGE_SHARES = (0.0, 1e-6, 1.0)
+RIDGE_SHARES = (0.0, 1e-6, 1.0)
 
 
 class Windows(NamedTuple):
@@ -103,7 +103,7 @@ def _fit_window(
     size = degree + 1
     (total_weight,) = totals(lambda weight, _: [weight], 1)
     fake = window.fake / jnp.maximum(total_weight, 1e-100)
-    prior = window.ridge * jnp.array(_RIDGE_SHARES[:size])
+    prior = window.ridge * jnp.array(RIDGE_SHARES[:size])
 
     def expand(theta: Array) -> Quadratic:
         def terms(weight: Array, block: Rows) -> list[Array]:

@@ -1,13 +1,14 @@
 """Local logistic regression."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from bquantal.core.checks import Floats
 from bquantal.core.notes import Note
-from bquantal.inference.pointwise import Band
+from bquantal.inference.pointwise import Band, ShrunkBand
 from bquantal.inference.problem import Problem
 from bquantal.inference.protocol import GRID_POINTS, Inference
 from bquantal.inference.robust.bandwidth import RULES, Bandwidth, candidates
@@ -65,7 +66,7 @@ class LocalFit(Inference):
         beyond = (position < 0) | (position > 1)
         if self.smoother.exact and beyond.any():
             parts[..., beyond] = self._exact(position[beyond])
-        return Band(*parts)
+        return type(table)(*parts)
 
     def probability(self, position: Floats) -> Floats:
         if self.smoother.exact:
@@ -77,26 +78,28 @@ class LocalFit(Inference):
         return self.weights[used] @ self.smoother.only(used).at(position).probability
 
     @cached_property
-    def narrower_weights(self) -> Floats:
-        """The same weights, moved to a half and a quarter of each bandwidth.
+    def with_halves(self) -> tuple[Smoother, Floats]:
+        """The bandwidths in use and their halves, with a row of weights for each of the two sets.
 
-        The bandwidth that gives the best curve leaves a bias as large as the noise. Intervals that
-        ignore it cover too seldom, so they must hold this less biased curve's interval as well.
+        The bandwidth that gives the best curve leaves a bias as large as the noise, so limits must
+        also hold for an undersmoothed curve. Bias goes as h^2 for a line and h^4 for a parabola,
+        and noise as h^-1/2: half the bandwidth cuts their ratio 5.7-fold and 23-fold.
         """
-        widths = self.smoother.widths
-        # Below the bandwidth that suits a wavy curve at this sample size, a step mostly adds noise.
-        least = np.minimum(0.7 * widths, 0.22 * self.degree * self.knots.trials.sum() ** -0.2)
-        wanted = np.maximum(np.outer([1 / 2, 1 / 4], widths), least)
-        moved = np.abs(np.log(wanted[..., None] / widths)).argmin(axis=-1)
-        return _pruned(np.bincount(moved.ravel(), np.tile(self.weights / 2, 2)).astype(float))
+        used = self.weights > 0
+        wanted = np.outer([1, 1 / 2], self.smoother.widths[used])
+        # Most halves are rungs of the same ladder, and are fitted only once.
+        _, first, index = np.unique(np.log(wanted).round(9), True, True)
+        rows = [np.bincount(row, self.weights[used], len(first)) for row in index.reshape(2, -1)]
+        return replace(self.smoother, widths=wanted.ravel()[first]), np.array(rows)
 
     def _is_many(self, position: Floats) -> bool:
         return len(position) > max(_MOST_POINTS, _MOST_PAIRS / self.knots.size)
 
     def _exact(self, position: Floats) -> Band:
-        rows = np.array([self.weights, self.narrower_weights][: len(self.weights)])
-        used = np.flatnonzero(rows.any(axis=0))
-        return self.smoother.only(used).at(position).mixed(rows[:, used])
+        if self.smoother.exact:
+            return self.smoother.at(position).alone()
+        smoother, rows = self.with_halves
+        return ShrunkBand(*smoother.at(position).mixed(rows))
 
     @cached_property
     def _table(self) -> tuple[Floats, Band]:

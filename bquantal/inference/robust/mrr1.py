@@ -95,12 +95,7 @@ class Mrr1(Inference):
         model = self.parametric.band(position)
         if self.mixing == 1 and self.local.smoother.exact:
             return model
-        weights = [self.mixing]
-        if self._rule == "leave-one-out":
-            # A small sample can favour a wrong model by chance, so the limits must also cover a
-            # curve that trusts it less.
-            weights.append(self.mixing**3)
-        return model.mixed_with(np.array(weights)[:, None], self.local.band(position))
+        return model.mixed_with(self.mixing, self.local.band(position))
 
     @cached_property
     def _monotone(self) -> Monotone:
@@ -149,7 +144,8 @@ class Mrr1(Inference):
         else:
             verdict = Note("model-in-doubt", "the data neither confirm the model nor rule it out")
         position = self.local.knots.level
-        gap = np.abs(self.model_at_knots.probability - self._unconstrained(position).probability)
+        gap = np.abs(self.model_at_knots.probability - self.local.probability(position))
+        gap *= 1 - self.mixing
         at = int(np.argmax(np.nan_to_num(gap)))
         level = self.axis.level_at(position[at])
         text = f"model and mixed curve differ by up to {gap[at]:.2f}, at {level:.6g}"

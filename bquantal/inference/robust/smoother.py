@@ -10,7 +10,7 @@ import numpy as np
 from bquantal.core.checks import Floats
 from bquantal.core.knots import Knots
 from bquantal.inference.pointwise import Pointwise
-from bquantal.inference.robust.kernel import Windows, solve
+from bquantal.inference.robust.kernel import RIDGE_SHARES, Windows, solve
 
 # Half of them respond. This is close to Firth's correction, which adds one for each coefficient.
 _FAKE_TRIALS = 1.5
@@ -56,6 +56,20 @@ class Smoother:
             vars(smoother)["fitted"] = Pointwise(*(values[chosen] for values in self.fitted))
         return smoother
 
+    def influence(self, position: Floats, probability: Floats) -> Floats:
+        """How a standard error in each knot's count moves the log odds: (width, position, knot).
+
+        This is the fit's first-order expansion about a curve with this `probability` at the knots.
+        """
+        knots = self.knots
+        u = np.clip((knots.level - position[:, None]) / self._widened(position)[..., None], -1, 1)
+        kernel, variance = 1 - u * u, knots.trials * probability * (1 - probability)
+        design = u[..., None] ** np.arange(self.degree + 1)
+        information = design.mT @ (design * (kernel * variance)[..., None])
+        information += np.diag(_CURVATURE_PRECISION * np.array(RIDGE_SHARES[: self.degree + 1]))
+        of_intercept = np.linalg.inv(information)[..., :1]
+        return np.asarray((design @ of_intercept)[..., 0] * kernel * np.sqrt(variance))
+
     def _fit(self, position: Floats) -> Pointwise:
         # Neighbouring windows share their rows, so they are solved in order.
         order = np.argsort(position, kind="stable")
@@ -67,12 +81,15 @@ class Smoother:
             width, guarded = np.where(usable, width, 1e-30), ~has_maximum
         else:
             centre = np.minimum(np.maximum(centre, 0), 1)
-            width, guarded = np.maximum(width, _MARGIN * self._reach(centre)), np.array(True)
+            width, guarded = self._widened(centre), np.array(True)
         windows = Windows(centre, width, _FAKE_TRIALS * guarded, _CURVATURE_PRECISION * guarded)
         solved = solve(self.knots, windows, self.degree, self.exact)
         if self.exact:
             solved = np.where(usable, solved, np.nan)
         return Pointwise(*solved[..., np.argsort(order)])
+
+    def _widened(self, centre: Floats) -> Floats:
+        return np.maximum(self.widths[:, None], _MARGIN * self._reach(centre))
 
     def _reach(self, centre: Floats) -> Floats:
         """The distance within which lie enough levels for a fit."""
