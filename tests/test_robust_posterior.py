@@ -106,6 +106,17 @@ def test_a_curve_that_does_not_cross_has_its_level_beyond_the_proper_end(sign):
         np.testing.assert_allclose(level_draws(grid, curves[rows], 0.5)[:2], [expected[rows]] * 2)
 
 
+def test_the_side_follows_the_trend_or_the_hump_and_not_the_width_of_the_band():
+    grid, z = np.linspace(0, 1, 101), np.linspace(-1, 1, 21)[:, None]
+    fanning = 0.4 + 0.1 * grid + 0.45 * z * grid
+    assert np.isneginf(level_draws(grid, fanning, 0.1)[0]).all()
+    humps = (0.45 + 0.2 * z) * np.sin(0.3 + 2.7 * grid)
+    lowest, highest, count = level_draws(grid, humps, 0.5)
+    assert set(count) == {0, 2}
+    np.testing.assert_array_equal([lowest == np.inf, highest == -np.inf], [count == 0] * 2)
+    assert (lowest[count > 0] > 0).all()
+
+
 def test_draws_beyond_the_tested_levels_leave_a_limit_open():
     data = bq.Data(range(6), [2, 3, 6, 9, 13, 15], 20)
     result = robust(data, p=[0.13, 0.45, 0.72, 0.82, 0.999])

@@ -77,14 +77,16 @@ def level_draws(grid: Floats, curves: Floats, p: float) -> Floats:
 def _side_at(end: int, excess: Floats, crosses: np.ndarray) -> float:
     """1 if the curve lies above p between this end and its nearest crossing, and -1 if below.
 
-    The most central quantile curve that crosses decides. If none does, the trend is continued.
+    The median curve's trend decides, unless the most central quantile curve that crosses is a hump
+    or a valley. That curve's own trend may reflect only where the band is wide.
     """
-    middle = len(excess) // 2
-    if not crosses.any():
-        rises = excess[middle, -1] >= excess[middle, 0]
-        return 1.0 if rises == (end == -1) else -1.0
-    ranks = np.flatnonzero(crosses)
-    return 1.0 if excess[ranks[np.abs(ranks - middle).argmin()], end] > 0 else -1.0
+    middle, ranks = len(excess) // 2, np.flatnonzero(crosses)
+    if len(ranks):
+        first, last = excess[ranks[np.abs(ranks - middle).argmin()], [0, -1]]
+        if first * last > 0:
+            return float(np.sign(first))
+    rises = excess[middle, -1] >= excess[middle, 0]
+    return 1.0 if rises == (end == -1) else -1.0
 
 
 def crossing_draws(grid: Floats, curves: Floats, p: float) -> Floats:
