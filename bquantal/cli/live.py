@@ -31,29 +31,27 @@ _HELP = "Type 1 or 0 (yes or no), with 'at LEVEL' if it was another; or undo, sk
 @click.option(
     "--requirement",
     type=float,
-    help="Advise stopping once L_p is 95% sure to be on one side of this.",
+    help="Advise stopping once L_p is shown to be on one side of this.",
 )
+@click.option("--chance", type=float, help="The confidence of that decision.  [default: 0.95]")
+@click.option("--max-runs", type=int, help="Stop here in any case.  [with a requirement: 100]")
 @click.option("--seed", type=int, default=0)
 def new(
     journal: str,
     design: str,
     earlier: str | None,
-    half_width: float | None,
-    requirement: float | None,
     seed: int,
     **rest: Any,
 ) -> None:
     """Start a test in a new journal."""
-    stop = (
-        None
-        if half_width is None and requirement is None
-        else bq.Stop(half_width=half_width, requirement=requirement)
-    )
+    asked = {name: rest.pop(name) for name in ("half_width", "requirement", "chance", "max_runs")}
+    asked = {name: value for name, value in asked.items() if value is not None}
+    stop = bq.Stop(**asked) if asked else None
     rule = settings.build(design, settings.take_settings(rest))
     test = bq.Experiment(
         rule, journal, data=None if earlier is None else bq.read(earlier), seed=seed, stop=stop
     )
-    click.echo(f"Started {journal} with {rule!r}. First level: {test.ask():.10g}")
+    click.echo(f"Started {journal} with {test.design!r}. First level: {test.ask():.10g}")
 
 
 @click.command()
@@ -93,6 +91,9 @@ def undo(journal: str, note: str) -> None:
 @_journal
 @settings.confidence_option
 @settings.side_option
+@settings.interval_option
+@settings.absolute_option
+@click.option("--p", "-p", type=float, multiple=True, help="[default: the design's]")
 @click.option(
     "--requirement", type=float, help="Also give the chance that L_p is below this level."
 )
@@ -102,21 +103,29 @@ def status(
     journal: str,
     confidence: float,
     side: str,
+    interval: str | None,
+    absolute: bool,
+    p: tuple[float, ...],
     requirement: float | None,
     history: bool,
     **output: Any,
 ) -> None:
     """Show the estimate so far."""
     test = bq.Experiment.open(journal)
-    table = (
-        test.history(confidence).reset_index()
-        if history
-        else test.estimate(confidence, side=side, requirement=requirement)
-    )
+    asked: dict[str, Any] = {"confidence": confidence, "interval": interval}
+    if not history:
+        table = test.estimate(
+            p=p or None, side=side, requirement=requirement, absolute=absolute, **asked
+        )
+    elif p or absolute or side != "both" or requirement is not None:
+        raise click.UsageError("--history takes none of --p, --absolute, --side and --requirement.")
+    else:
+        table = test.history(**asked).reset_index()
     facts: dict[str, Any] = {"runs": len(test), "next": test.ask(), "done": test.done}
+    facts["decision"] = test.decision
     output["log"] = test.log
     text = table.to_string(index=False) if history else None
-    show(test.describe(), table, plotted(test, confidence=confidence), text=text, **output, **facts)
+    show(test.describe(), table, plotted(test, **asked), text=text, **output, **facts)
 
 
 @click.command()

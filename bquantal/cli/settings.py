@@ -26,6 +26,14 @@ design_choice = click.Choice(list(DESIGNS), case_sensitive=False)
 link_choice = click.Choice(LINKS, case_sensitive=False)
 confidence_option = click.option("--confidence", type=float, default=0.95)
 side_option = click.option("--side", type=click.Choice(["both", "lower", "upper"]), default="both")
+interval_option = click.option(
+    "--interval",
+    type=click.Choice(["calibrated", "profile", "credible"]),
+    help="For a sequential test, the default is calibrated to its design. The others are not.",
+)
+absolute_option = click.option(
+    "--absolute", is_flag=True, help="Read p as a probability, not relative to floor and ceiling."
+)
 curve_options = options(
     click.option(
         "--link", type=link_choice, help="[default: logit; probit for the classical designs]"

@@ -35,12 +35,14 @@ def _truth(guess: Any, given: dict[str, Any]) -> Any:
 @settings.design_options
 @click.option("--runs", type=int, default=40)
 @click.option("--confidence", type=float, help="Also give the coverage and width of intervals.")
+@settings.interval_option
 @_truth_options
 @output_options
 def compare(
     names: tuple[str, ...],
     runs: int,
     confidence: float | None,
+    interval: str | None,
     replications: int,
     seed: int,
     **rest: Any,
@@ -50,7 +52,9 @@ def compare(
     designs = {name: settings.build(name, shared) for name in names}
     truth = _truth(designs[names[0]].guess, rest)
     label = f"{truth.link.name}({truth.location:g}, {truth.scale:g})"
-    study = bq.compare(designs, {label: truth}, runs, replications, seed, confidence=confidence)
+    study = bq.compare(
+        designs, {label: truth}, runs, replications, seed, confidence=confidence, interval=interval
+    )
     show(repr(study).splitlines()[:1], study.table, plotted(study), text=repr(study), **rest)
 
 
@@ -58,17 +62,23 @@ def compare(
 @click.option("--design", "name", type=settings.design_choice, default="bayesian")
 @settings.design_options
 @click.option(
-    "--half-width", type=float, required=True, help="Half the width of the interval wanted."
+    "--half-width",
+    type=float,
+    help="Half the width of the interval wanted; with --side, the bound's distance from L_p.",
 )
+@settings.side_option
+@click.option("--requirement", type=float, help="Or: a level that L_p is to be shown to clear.")
 @click.option("--assurance", type=float, default=0.8, help="The chance that a test is to reach it.")
 @settings.confidence_option
+@settings.interval_option
 @_truth_options
 @output_options
-def plan(name: str, half_width: float, **rest: Any) -> None:
-    """Find how many runs a stated precision takes."""
+def plan(name: str, **rest: Any) -> None:
+    """Find how many runs a stated precision, bound or decision takes."""
     design = settings.build(name, settings.take_settings(rest))
-    asked = {name: rest.pop(name) for name in ("assurance", "confidence", "replications", "seed")}
-    found = bq.plan(design, _truth(design.guess, rest), half_width, **asked)
+    goal = ("half_width", "side", "requirement", "assurance", "confidence", "interval")
+    asked = {name: rest.pop(name) for name in (*goal, "replications", "seed")}
+    found = bq.plan(design, _truth(design.guess, rest), **asked)
     show(
         repr(found).splitlines(),
         found.table.reset_index(),

@@ -95,6 +95,21 @@ class PackedTree(NamedTuple):
         return structure.unflatten(leaves)
 
 
+class ByValue:
+    """A pytree as a key of a cache. Trees with the same structure and numbers are equal."""
+
+    def __init__(self, value: Any) -> None:
+        layout, vector, large = PackedTree.pack(value, np)
+        arrays = large if vector is None else [vector, *large]
+        self.value, self._key = value, (layout, *(array.tobytes() for array in arrays))
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ByValue) and self._key == other._key
+
+
 class _Program:
     """A function, compiled for one layout of its arguments and one device."""
 

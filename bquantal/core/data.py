@@ -79,7 +79,12 @@ class Counts:
 
 
 class Data(Counts):
-    """Observations: at each `level`, `responses` out of `trials`, optionally in named groups."""
+    """Observations: at each `level`, `responses` out of `trials`, optionally in named groups.
+
+    Those of a live test or a journal have an `origin`, from which a fit takes the design.
+    """
+
+    origin: Any = None
 
     def __init__(self, level: Any, responses: Any, trials: Any = 1, group: Any = None) -> None:
         self.level, self.responses, self.trials = _columns(level, responses, trials, whole=True)

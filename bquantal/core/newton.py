@@ -220,18 +220,20 @@ def climb(
 
 def best_climb(
     expand: Callable[[Array], Quadratic],
-    starts: Array,
+    starts: Any,
     tolerance: float = 1e-10,
     max_iterations: ArrayLike = MAX_ITERATIONS,
     *,
     held: int = 0,
+    negligible: ArrayLike | None = None,
 ) -> Search:
     """`climb` from each row of `starts`, and keep the highest."""
-    from_start = partial(
-        climb, expand, tolerance=tolerance, max_iterations=max_iterations, held=held
-    )
+
+    def from_start(start: Array) -> Search:
+        return climb(expand, start, tolerance, max_iterations, held=held, negligible=negligible)
+
     if len(starts) == 1:
-        return from_start(starts[0])
+        return from_start(jnp.asarray(starts[0]))
     searches = lax.map(from_start, starts)
     # Of searches that end at one maximum, prefer one that knows it.
     best = jnp.argmax(searches.local.value + 1e-4 * searches.converged)

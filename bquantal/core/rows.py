@@ -63,6 +63,14 @@ class Rows:
     def at_levels(self, level: Any) -> Rows:
         return Rows(level, self.responses, self.trials, self.count, self.block)
 
+    def first(self, count: Any) -> Rows:
+        """Later rows lose their trials but stay in `count`, which tests side by side can share."""
+        kept = jnp.arange(self.capacity) < count
+        level, responses, trials = (
+            jnp.where(kept, values, 0.0) for values in (self.level, self.responses, self.trials)
+        )
+        return Rows(level, responses, trials, self.count, self.block)
+
     def in_blocks_of(self, block: int) -> Rows:
         return Rows(
             self.level, self.responses, self.trials, self.count, math.gcd(block, self.block)

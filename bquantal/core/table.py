@@ -34,6 +34,11 @@ class Confidence(NamedTuple):
         return self.level if self.side == "both" else 2 * self.level - 1
 
     @property
+    def miss(self) -> float:
+        """The share of tests in which each limit may miss, rounded so that 90% and 95% agree."""
+        return round((1 - self.two_sided) / 2, 15)
+
+    @property
     def chances(self) -> Floats:
         """The quantiles of a distribution that are the estimate and the two limits."""
         return 0.5 + np.array([0, -0.5, 0.5]) * self.two_sided

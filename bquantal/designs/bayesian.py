@@ -1,5 +1,6 @@
 """The Bayesian design: test where the answer is expected to narrow L_p the most."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
@@ -7,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.special import rel_entr
 
 from bquantal.core import checks
 from bquantal.core.compiling import is_traced
@@ -14,7 +16,9 @@ from bquantal.core.overlap import Overlap
 from bquantal.core.rows import Rows
 from bquantal.designs.base import FARTHEST, Design
 from bquantal.inference.bayes.grid import Grid, layered, robust_moments, settled
+from bquantal.inference.calibrated.signed_root import Evidence
 from bquantal.models.asymptotes import Asymptotes, BoundedLink
+from bquantal.models.curve import checked_location
 from bquantal.models.priors.density import Density
 from bquantal.models.priors.forms import PriorForm
 from bquantal.models.priors.student import DESIGN_DEFAULT
@@ -65,20 +69,31 @@ class Bayesian(Design):
         rule: "information" tests the level most correlated with the error of L_p. "median" tests
             at the posterior median of the first L_p, as the repeated MLE does at the mode.
         floor, ceiling: A number, or "estimate". p is then the share of the way between them.
+        requirement: Aim at deciding on which side of this level L_p lies, and not at its value.
+            A `Stop` with only a requirement sets this.
     """
 
     p: Any = eqx.field(default=0.5, converter=_as_targets, kw_only=True)
     rule: str = eqx.field(default="information", static=True, kw_only=True)
     floor: Any = eqx.field(default=None, kw_only=True)
     ceiling: Any = eqx.field(default=None, kw_only=True)
+    requirement: Any = eqx.field(default=None, kw_only=True)
     density: Any = eqx.field(default=None, repr=False, kw_only=True)
 
     default_estimator: ClassVar[str] = "posterior"
+    calibration_tests: ClassVar[int] = 8192
 
     def _adopt_prior(self, prior: PriorForm) -> None:
         checks.one_of("rule", self.rule, ["information", "median"])
         self.floor, self.ceiling = Asymptotes.checked(self.floor, self.ceiling)
         self.density = prior.density_in(self.guess, DESIGN_DEFAULT)
+        if self.requirement is not None:
+            self.requirement = checked_location(self.requirement, self.log, "requirement")
+            rule = 'rule="median" tests at its estimate, whatever the requirement'
+            checks.require(self.rule != "median", "requirement", self.requirement, rule)
+
+    def deciding(self, requirement: float) -> Bayesian:
+        return self if self.rule == "median" else replace(self, requirement=requirement)
 
     def prior_density(self) -> Density:
         return self.density
@@ -124,7 +139,19 @@ class Bayesian(Design):
             return super().propose(state, key)
         levels = self._candidates(state.grid, _CANDIDATES)
         _, mean, covariances = self._forecast(state, levels)
-        return levels[_best(covariances, mean * (1 - mean))]
+        level = levels[_best(covariances, mean * (1 - mean))]
+        return level if self.requirement is None else self._most_decisive(state, levels, level)
+
+    def _most_decisive(self, state: _State, levels: Array, until_rising: Array) -> Array:
+        """Chernoff's rule: the level at which the posterior differs most from the likeliest curve
+        that would leave the requirement open."""
+        levels = jnp.append(self.apparatus.nearest(jnp.asarray(self.requirement)), levels)
+        u = self.guess.standardize(levels)
+        expected = jnp.sum(state.grid.chances(self._model, u) * state.grid.weights, axis=(1, 2))
+        best = Evidence(self.link, Asymptotes(self.floor, self.ceiling), state.runs).best()
+        rival = best.rival(self._z_targets, self.guess.standardize(self.requirement), u)
+        divergence = rel_entr(expected, rival) + rel_entr(1 - expected, 1 - rival)
+        return jnp.where(best.trend > 0, levels[_first_of_best(divergence)], until_rising)
 
     def propose_batch(self, state: _State, key: Array, size: int) -> Array:
         """Levels to be tested together. Each adds the most, given those chosen before it."""
@@ -145,7 +172,10 @@ class Bayesian(Design):
             rest = (matrix - jnp.outer(matrix[:, best], explained) for matrix in carry)
             return tuple(rest), levels[best]  # type: ignore[return-value]
 
-        return lax.scan(choose, (covariances, shared), length=size)[1]
+        spread = lax.scan(choose, (covariances, shared), length=size)[1]
+        if self.requirement is None:
+            return spread
+        return spread.at[size // 2 :].set(self.propose(state, key))
 
     def _candidates(self, grid: Grid, count: int) -> Array:
         """Levels that the apparatus can give, across the range where the outcome is in doubt."""
@@ -199,6 +229,9 @@ class Bayesian(Design):
 
 
 def _best(covariances: Array, variance: Array) -> Array:
-    """The first of the best, so that rounding noise cannot decide between equals."""
-    gain = jnp.sum(covariances**2, axis=0) / (jnp.abs(variance) + 1e-12)
+    return _first_of_best(jnp.sum(covariances**2, axis=0) / (jnp.abs(variance) + 1e-12))
+
+
+def _first_of_best(gain: Array) -> Array:
+    """So that rounding noise cannot decide between equals."""
     return jnp.argmax(gain >= gain.max() * (1 - _TIE))

@@ -3,14 +3,15 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
-from jax import Array
 
 from bquantal.core import checks
 from bquantal.core.axis import from_axis, limit_from_axis, to_axis
 from bquantal.core.errors import InputError
 from bquantal.core.links import Link, as_link
 from bquantal.core.rows import Rows
+from bquantal.core.table import Confidence
 from bquantal.designs.protocol import Driven
 from bquantal.inference.bayes.grid import Grid, settled
 from bquantal.inference.likelihood.line import Line, fit_line
@@ -29,22 +30,33 @@ ESTIMATORS = {
     "isotonic": "centred isotonic regression",
     "dixon-mood": "Dixon and Mood's formulas (made for the classical Bruceton rule)",
 }
+# Each kind of interval, with its label.
+INTERVALS = {
+    "calibrated": "calibrated",
+    "profile": "uncalibrated profile",
+    "credible": "uncalibrated credible",
+}
 
 
 class Estimate(NamedTuple):
     """In the user's units. `level` is NaN where no estimate exists; None was not asked for."""
 
-    level: Array
-    lower: Array | None = None
-    upper: Array | None = None
-    other_ray: Array | None = None
-    chance_below: Array | None = None
+    level: Any
+    lower: Any = None
+    upper: Any = None
+    other_ray: Any = None
+    chance_below: Any = None
 
 
 class Estimator(eqx.Module):
-    """How to estimate L_p from one design's runs, and what to report beside it."""
+    """How to estimate L_p from one design's runs, and what to report beside it.
+
+    For a calibrated interval, a calibration supplies the `frame`, and `cutoffs` for each of
+    several tests.
+    """
 
     name: str = eqx.field(static=True)
+    interval: str | None = eqx.field(static=True)
     p: Any
     link: Link
     log: bool = eqx.field(static=True)
@@ -52,15 +64,18 @@ class Estimator(eqx.Module):
     cutoff: Any
     requirement: Any
     density: Any
+    frame: Any = None
+    cutoffs: Any = None
 
     @classmethod
     def of(
         cls,
         design: Driven,
         name: str | None,
-        confidence: float | None,
+        confidence: float | None = None,
         requirement: float | None = None,
         p: float | None = None,
+        interval: str | None = None,
     ) -> Estimator:
         name = design.default_estimator if name is None else name
         name, own_p = checks.one_of("estimator", name, ESTIMATORS), design.targets[0]
@@ -71,49 +86,52 @@ class Estimator(eqx.Module):
             p,
             f"the design's own estimate is for p = {own_p:g}",
         )
-        checks.require(
-            design.asymptotes.are_plain
-            or name == "posterior"
-            or (name == "design" and confidence is None),
-            "estimator",
-            name,
-            'it would ignore the floor or ceiling. Use "posterior", or bq.fit on the data',
-        )
+        if confidence is None:
+            checks.require(interval is None, "interval", interval, "it needs a confidence too")
+        else:
+            confidence = checks.probability("confidence", confidence)
+            interval = interval_for(design, name, interval)
+        if not design.asymptotes.are_plain:
+            rule = "it would ignore the floor or ceiling. Use {}, or bq.fit on the data"
+            is_aware = name in ("posterior", "design")
+            checks.require(is_aware, "estimator", name, rule.format('"posterior"'))
+            checks.require(interval != "profile", "interval", interval, rule.format('"credible"'))
         if name == "dixon-mood" and design.scale is None:
             raise InputError("Dixon and Mood's formulas need the design's step, as its `scale`.")
-        if confidence is not None:
-            confidence = checks.probability("confidence", confidence)
         if requirement is not None:
             requirement = checks.number("requirement", requirement)
-        needs_prior = name == "posterior" or requirement is not None
+        needs_prior = name == "posterior" or interval == "credible" or requirement is not None
         return cls(
             name,
+            interval,
             p,
             as_link(design.link).traced(),
             bool(design.log),
             confidence,
-            None if confidence is None else Dispersion().widening(confidence)[0],
+            Dispersion().widening(confidence)[0] if confidence and interval == "profile" else None,
             requirement,
             design.prior_density() if needs_prior and design.prior_density else None,
         )
 
-    def __call__(self, design: Driven, state: Any, runs: Rows) -> Estimate:
-        """Intervals come from the real runs, with the scale free."""
-        if self.name != "posterior" and self.requirement is None:
-            return self._by_likelihood(design, state, runs)
-        frame, grid = self._posterior(design, state, runs)
-        z_p = self.link.quantile(self.p)
-        if self.name == "posterior":
-            chances = jnp.array([0.5])
-            if self.confidence is not None:
-                chances += jnp.array([0, -0.5, 0.5]) * self.confidence * jnp.sign(frame.scale)
-            found = Estimate(*frame.level_at(grid.quantiles(z_p, chances)))
-        else:
-            found = self._by_likelihood(design, state, runs)
-        if self.requirement is None:
-            return found
-        below = jnp.clip(grid.chance_below(z_p, frame.standardize(self.requirement)), 0, 1)
-        return found._replace(chance_below=jnp.where(frame.scale > 0, below, 1 - below))
+    @property
+    def miss(self) -> float:
+        return Confidence(self.confidence, "both").miss
+
+    def __call__(self, design: Driven, state: Any, runs: Rows, test: Any = 0) -> Estimate:
+        """Intervals come from the real runs, with the scale free. `test` picks the cutoffs."""
+        found = Estimate(jnp.zeros(()))
+        if self.name != "posterior":
+            found = self._without_posterior(design, state, runs)
+        if self.name == "posterior" or self.interval == "credible" or self.requirement is not None:
+            found = self._with_posterior(found, *self._posterior(design, state, runs))
+        if self.interval == "profile":
+            return self._with_profile(found, runs)
+        if self.interval == "calibrated":
+            cutoffs = jax.tree.map(lambda values: values[test], self.cutoffs)
+            z_p = self.link.quantile(self.p)
+            lower, upper = self.frame.level_bounds(self.frame.best(runs), z_p, cutoffs)
+            return found._replace(lower=lower, upper=upper)
+        return found
 
     def _posterior(self, design: Driven, state: Any, runs: Rows) -> tuple[Curve, Grid]:
         if design.posterior:
@@ -124,24 +142,42 @@ class Estimator(eqx.Module):
             frame, density = design.guess, self.density
         return frame, settled(density, self.link, runs.at_levels(frame.standardize(runs.level)))
 
-    def _without_fit(self, design: Driven, state: Any, rows: Rows) -> Array:
-        if self.name == "design":
-            return jnp.asarray(design.estimate(state), float)
-        if self.name == "dixon-mood":
-            return from_axis(dixon_mood(rows, design.scale, self.p), self.log)
-        direction = jnp.sign(level_frame(rows, False)[1] if design.scale is None else design.scale)
-        return from_axis(centred_isotonic(rows, direction, self.p), self.log)
+    def _with_posterior(self, found: Estimate, frame: Curve, grid: Grid) -> Estimate:
+        z_p, chances = self.link.quantile(self.p), jnp.array([0.5])
+        if self.interval == "credible":
+            chances += jnp.array([0, -0.5, 0.5]) * self.confidence * jnp.sign(frame.scale)
+        median, *limits = frame.level_at(grid.quantiles(z_p, chances))
+        found = Estimate(median if self.name == "posterior" else found.level, *limits)
+        if self.requirement is None:
+            return found
+        below = jnp.clip(grid.chance_below(z_p, frame.standardize(self.requirement)), 0, 1)
+        return found._replace(chance_below=jnp.where(frame.scale > 0, below, 1 - below))
 
-    def _by_likelihood(self, design: Driven, state: Any, runs: Rows) -> Estimate:
+    def _without_posterior(self, design: Driven, state: Any, runs: Rows) -> Estimate:
+        rows = runs.at_levels(to_axis(runs.level, self.log))
+        if self.name == "design":
+            return Estimate(jnp.asarray(design.estimate(state), float))
+        if self.name == "dixon-mood":
+            x = dixon_mood(rows, design.scale, self.p)
+        elif self.name == "isotonic":
+            slope = level_frame(rows, False)[1] if design.scale is None else design.scale
+            x = centred_isotonic(rows, jnp.sign(slope), self.p)
+        else:
+            fit = fit_line(self.link, rows, self.name == "firth")
+            x = jnp.where(fit.exists, fit.x_at(self.link.quantile(self.p)), jnp.nan)
+        return Estimate(from_axis(x, self.log))
+
+    def _with_profile(self, found: Estimate, runs: Rows) -> Estimate:
         rows, firth = runs.at_levels(to_axis(runs.level, self.log)), self.name == "firth"
-        level = None if self.name in METHODS else self._without_fit(design, state, rows)
-        if level is not None and self.cutoff is None:
-            return Estimate(level)
         fit, z_p = fit_line(self.link, rows, firth), self.link.quantile(self.p)
-        if level is None:
-            level = jnp.where(fit.exists, from_axis(fit.x_at(z_p), self.log), jnp.nan)
-        if self.cutoff is None:
-            return Estimate(level)
-        line = Line(self.link, rows, fit.axis, firth)
-        limits = profile_limits(line, fit, z_p, self.cutoff).holding(to_axis(level, self.log))
-        return Estimate(level, *(limit_from_axis(limit, self.log) for limit in limits))
+        limits = profile_limits(Line(self.link, rows, fit.axis, firth), fit, z_p, self.cutoff)
+        limits = limits.holding(to_axis(found.level, self.log))
+        lower, upper, other_ray = (limit_from_axis(limit, self.log) for limit in limits)
+        return found._replace(lower=lower, upper=upper, other_ray=other_ray)
+
+
+def interval_for(design: Driven, estimator: str, asked: str | None) -> str:
+    """Calibrated, unless the user has stated a prior and estimates by its posterior."""
+    if asked is not None:
+        return checks.one_of("interval", asked, INTERVALS)
+    return "credible" if estimator == "posterior" and design.prior is not None else "calibrated"

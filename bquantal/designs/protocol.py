@@ -15,6 +15,8 @@ from bquantal.designs.apparatus import Apparatus
 from bquantal.models.asymptotes import Asymptotes
 from bquantal.models.curve import Curve
 
+CALIBRATION_TESTS = 32_768
+
 
 class DesignProtocol(Protocol):
     """A pytree of settings with four pure functions, in the user's units.
@@ -49,6 +51,10 @@ class OptionalMembers:
     """The guessed scale. Its sign is the curve's direction; Dixon and Mood take it as the step."""
     guess: Curve | None = None
     """The guessed curve, in whose standard units the prior and the posterior are."""
+    prior: Any = None
+    """What the user stated. With it, the posterior's interval is by default the credible one."""
+    calibration_tests: int = CALIBRATION_TESTS
+    """How many of its tests are simulated to calibrate a bound. A slow design may ask for fewer."""
     apparatus: Apparatus | None = None
     """The levels that can be set. A live test says when it is stuck at their limit."""
     prior_density: Callable[[], Any] | None = None
@@ -60,10 +66,12 @@ class OptionalMembers:
     restart: Callable[[Any, Array], Any] | None = None
     """A method of (state, level) that moves a stepping rule to an estimate of L_p. A live test
     calls it after earlier data, a switch of design or a batch."""
+    deciding: Callable[[float], Any] | None = None
+    """A method that gives the design, aimed at deciding on which side of a level L_p lies."""
 
 
 _REQUIRED = ("init", "propose", "update", "estimate")
-_OPTIONAL_METHODS = ("prior_density", "posterior", "propose_batch", "restart")
+_OPTIONAL_METHODS = ("prior_density", "posterior", "propose_batch", "restart", "deciding")
 
 
 @jax.tree_util.register_dataclass

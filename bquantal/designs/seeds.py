@@ -8,6 +8,9 @@ from jax import Array, lax
 
 from bquantal.core import checks
 
+# No user's seed is negative, so a simulation never meets the specimens that calibrated it.
+CALIBRATION_SEED = np.int64(-1)
+
 
 def checked_seed(seed: Any) -> np.int64:
     return np.int64(checks.whole("seed", seed, 0, 2**63 - 1))

@@ -1,27 +1,39 @@
 """When a test has learned enough. The live test and the simulator both ask this one rule."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bquantal.core import checks
 from bquantal.core.errors import InputError
-from bquantal.core.overlap import Overlap
 from bquantal.core.rows import Rows
 from bquantal.designs.estimators import Estimator
 from bquantal.designs.protocol import Driven
+from bquantal.inference.calibrated.frame import Frame
+from bquantal.inference.calibrated.quantities import Quantity
+from bquantal.inference.calibrated.signed_root import Best
+
+DEFAULT_MAX_RUNS = 100
+# By the sign of L_p less the requirement.
+DECISIONS = np.array(["undecided", "above", "below"])
 
 
 class Stop(eqx.Module):
-    """Stop when either condition holds, but never before both outcomes have been seen.
+    """Stop when either condition holds for every p of the design, or at `max_runs`.
 
     Args:
         half_width: Half the width of the interval for L_p is at most this, in the level's units.
-        requirement: L_p lies on one side of this level with posterior probability `chance`.
+        requirement: L_p is shown to lie below this level, or above it.
+        chance: A wrong side is declared in at most 1 - chance of tests, whatever the true curve.
         confidence: Of the interval.
         min_runs: Never stop sooner.
+        max_runs: Stop here in any case. With a requirement, the default is 100 runs after any
+            earlier data. Fewer make for a lower threshold, and so for a quicker decision.
     """
 
     half_width: float | None
@@ -29,6 +41,7 @@ class Stop(eqx.Module):
     chance: float
     confidence: float
     min_runs: float
+    max_runs: float | None
 
     def __init__(
         self,
@@ -38,6 +51,7 @@ class Stop(eqx.Module):
         chance: float = 0.95,
         confidence: float = 0.95,
         min_runs: int = 0,
+        max_runs: int | None = None,
     ) -> None:
         if half_width is None and requirement is None:
             raise InputError("Stop needs a half_width, a requirement or both.")
@@ -46,30 +60,93 @@ class Stop(eqx.Module):
             None if requirement is None else checks.number("requirement", requirement)
         )
         self.chance = checks.probability("chance", chance)
+        checks.require(self.chance > 0.5, "chance", chance, "a decision needs over 0.5")
         self.confidence = checks.probability("confidence", confidence)
-        self.min_runs = float(checks.whole("min_runs", min_runs, 0, 10**9))
+        least = checks.whole("min_runs", min_runs, 0, 10**9)
+        self.min_runs = float(least)
+        self.max_runs = None
+        if max_runs is not None:
+            self.max_runs = float(checks.whole("max_runs", max_runs, max(least, 1), 10**9))
 
-    def watching(self, design: Driven, estimator: str | None, p: float | None = None) -> Watch:
-        confidence = None if self.half_width is None else self.confidence
-        return Watch(self, Estimator.of(design, estimator, confidence, self.requirement, p))
+    def last_run(self, earlier: int = 0) -> float:
+        """The most runs that a test may have, counting its earlier data."""
+        if self.max_runs is not None:
+            return self.max_runs
+        if self.requirement is None:
+            return math.inf
+        return max(float(earlier + DEFAULT_MAX_RUNS), self.min_runs)
+
+    def told_to(self, design: Any, p: float | None = None) -> Any:
+        """The design, aimed at deciding the requirement if that is all that is asked of it."""
+        driven = Driven.of(design)
+        if self.requirement is not None and driven.log:
+            rule = "with log=True it must be positive"
+            checks.require(self.requirement > 0, "requirement", self.requirement, rule)
+        is_own_p = p is None or [p] == driven.targets
+        if self.half_width is None and is_own_p and driven.deciding:
+            return driven.deciding(self.requirement)
+        return design
+
+
+class Verdict(NamedTuple):
+    """`sides` has an index into DECISIONS for each p."""
+
+    done: Array
+    sides: Array
 
 
 class Watch(eqx.Module):
-    """A stopping rule, with the estimator that feeds it."""
+    """A stopping rule, with all that it needs to judge one design's runs.
+
+    A calibration supplies `thresholds`, as (p, side, r or trend), and `cutoffs` for each p.
+    """
 
     rule: Stop
-    estimator: Estimator
+    frame: Frame
+    estimators: tuple[Estimator, ...]
+    last_run: float
+    thresholds: Any = None
+    cutoffs: Any = None
 
-    def __call__(self, design: Driven, state: Any, runs: Rows) -> Array:
-        rule, found = self.rule, self.estimator(design, state, runs)
-        enough = jnp.zeros((), bool)
-        if found.lower is not None and found.upper is not None and rule.half_width is not None:
-            # Without overlap a profile interval can be narrow by luck, and then covers too seldom.
-            sound = self.estimator.name == "posterior" or Overlap.of(runs).exists
-            sound &= (found.lower <= found.level) & (found.level <= found.upper)
-            enough |= sound & (found.upper - found.lower <= 2 * rule.half_width)
-        if found.chance_below is not None:
-            enough |= jnp.maximum(found.chance_below, 1 - found.chance_below) >= rule.chance
-        responses = runs.responses.sum()
-        mixed = (responses > 0) & (responses < runs.count)
-        return enough & mixed & jnp.isfinite(found.level) & (runs.count >= rule.min_runs)
+    @classmethod
+    def of(
+        cls, rule: Stop, design: Driven, frame: Frame, estimator: str | None, p: Any, earlier: int
+    ) -> Watch:
+        confidence = None if rule.half_width is None else rule.confidence
+        shares = design.targets if p is None else [p]
+        estimators = tuple(Estimator.of(design, estimator, confidence, p=p) for p in shares)
+        return cls(rule, frame, estimators, rule.last_run(earlier))
+
+    @property
+    def p(self) -> list[float]:
+        return [estimator.p for estimator in self.estimators]
+
+    def __call__(self, design: Driven, state: Any, runs: Rows) -> Verdict:
+        best, z_p = self.frame.best(runs), self.frame.link.quantile(jnp.array(self.p))
+        sides, enough = jnp.zeros(len(z_p), jnp.int32), jnp.zeros((), bool)
+        if self.rule.requirement is not None:
+            requirement = self.frame.axis.standardize(self.rule.requirement)
+            r = jax.lax.map(lambda z: best.root(Quantity.level(z), requirement)[0], z_p)
+            decided = self.decided(r, best.trend, self.thresholds)
+            sides = (decided * jnp.sign(self.frame.axis.unit)).astype(jnp.int32)
+            enough |= (sides != 0).all()
+        if self.rule.half_width is not None:
+            lower, upper = self._intervals(design, state, runs, best, z_p).T
+            enough |= (upper - lower <= 2 * self.rule.half_width).all() & (best.trend > 0)
+        may_end = runs.count >= self.rule.min_runs
+        return Verdict(enough & may_end | (runs.count >= self.last_run), sides * may_end)
+
+    @staticmethod
+    def decided(r: Any, trend: Any, thresholds: Any) -> Any:
+        """1 where L_p is shown to lie further along the rising axis than the requirement, -1 where
+        it is shown to lie before it, and else 0. The last axis is for p."""
+        beyond = (-r >= thresholds[:, 0, 0]) & (trend >= thresholds[:, 0, 1])
+        before = (r >= thresholds[:, 1, 0]) & (trend >= thresholds[:, 1, 1])
+        return 1 * beyond - 1 * before
+
+    def _intervals(self, design: Driven, state: Any, runs: Rows, best: Best, z_p: Array) -> Array:
+        if self.estimators[0].interval != "calibrated":
+            return jnp.array([each(design, state, runs)[1:3] for each in self.estimators])
+        found = jax.lax.map(lambda each: self.frame.level_bounds(best, *each), (z_p, self.cutoffs))
+        # A gap can be narrow by luck. The calibration allows for stops after overlap only.
+        return jnp.where(best.overlaps, found, jnp.array([-jnp.inf, jnp.inf]))

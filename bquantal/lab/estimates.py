@@ -4,27 +4,26 @@ import math
 from itertools import takewhile
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from bquantal.core import checks, notes
 from bquantal.core.compiling import compiled
 from bquantal.core.data import Data
 from bquantal.core.evaluation import host_quantiles
+from bquantal.core.links import as_link
 from bquantal.core.notes import Note
-from bquantal.core.rows import Rows
 from bquantal.core.table import Confidence, estimate_table, level_ends
 from bquantal.designs.apparatus import Apparatus
-from bquantal.designs.estimators import (
-    ESTIMATORS,
-    Estimate,
-    Estimator,
-)
+from bquantal.designs.estimators import ESTIMATORS, INTERVALS, Estimate, Estimator, interval_for
 from bquantal.designs.protocol import Driven
-from bquantal.designs.stopping import Stop, Watch
 from bquantal.inference.bayes import prior_check
+from bquantal.inference.bayes.grid import layered
 from bquantal.lab.driver import Driver
-from bquantal.lab.record import as_data, as_rows
+from bquantal.lab.record import as_data
+from bquantal.simulation.calibration.limits import CalibratedRuns
 
 _STUCK_RUNS, _UNLIKELY = 3, 0.02
 # In standard errors of the trend.
@@ -33,85 +32,99 @@ _WRONG_WAY = 2.3
 _nearest = compiled(Apparatus.nearest)
 
 
-@compiled
-def _estimate(estimator: Estimator, design: Driven, state: Any, runs: Rows) -> Estimate:
-    return estimator(design, state, runs)
-
-
-@compiled
-def _stops(watch: Watch, design: Driven, state: Any, runs: Rows) -> Any:
-    return watch(design, state, runs)
-
-
-def stops(rule: Stop, estimator: str | None, driver: Driver) -> bool:
-    return bool(
-        _stops(
-            rule.watching(driver.design, estimator),
-            driver.design,
-            driver.state,
-            as_rows(driver.runs),
-        )
-    )
-
-
-def running_estimates(driver: Driver, estimator: str | None, confidence: float) -> pd.DataFrame:
-    """The estimate after each run, its limits, and the estimator that gave them."""
-    design, rows = driver.design, []
-    own, fallback = (Estimator.of(design, name, confidence) for name in (estimator, "posterior"))
-    replay = Driver(design, driver.seed)
-    for count in range(1, len(driver.runs) + 1):
-        replay = replay.following(driver.runs[:count], driver.restart_at)
-        for method in (own, fallback):
-            found = _estimate(method, design, replay.state, as_rows(replay.runs))
-            if not math.isnan(found.level):
-                break
-        rows.append([*found[:3], method.name])
-    return pd.DataFrame(rows, columns=["estimate", "lower", "upper", "estimator"])
+estimate_by = compiled(Estimator.__call__)
 
 
 def table(
     driver: Driver,
+    calibrated: CalibratedRuns,
     estimator: str | None,
-    confidence: float,
+    asked: Confidence,
     p: Any,
+    interval: str | None,
     requirement: float | None,
-    side: str,
+    absolute: bool,
 ) -> pd.DataFrame:
-    design, state, runs = driver.design, driver.state, as_rows(driver.runs)
-    data, asked = as_data(driver.runs), Confidence.of(confidence, side)
-    shares = design.targets if p is None else checks.probabilities("p", p).tolist()
+    design, state, runs = driver.design, driver.state, calibrated.runs
+    data = as_data(driver.runs)
+    given = design.targets if p is None else checks.probabilities("p", p).tolist()
+    # For each p, its share of the way from floor to ceiling; then the least and the most.
+    shares = _shares(driver, given, asked) if absolute else [[each] for each in given]
     name = estimator or design.default_estimator
-    if estimator is None and name == "design" and shares != design.targets:
-        name = "mle"
+    interval = interval_for(design, name, interval)
+    if estimator is None and name == "design" and shares != [[each] for each in design.targets]:
+        name = "mle" if design.asymptotes.are_plain else "posterior"
 
-    def by(name: str) -> tuple[Estimator, list[Estimate]]:
-        methods = [Estimator.of(design, name, asked.two_sided, requirement, p) for p in shares]
-        return methods[0], [_estimate(method, design, state, runs) for method in methods]
+    def by(name: str, share: float) -> tuple[Estimator, Estimate]:
+        # The posterior's own limits show how far the runs have moved it from the prior.
+        own = {"posterior": "credible"}.get(name) if interval == "calibrated" else interval
+        method = Estimator.of(
+            design, name, asked.two_sided if own else None, requirement, share, own
+        )
+        return method, estimate_by(method, design, state, runs)
 
-    method, found = by(name)
     general = remarks(driver)
-    if name != "posterior" and math.isnan(found[0].level):
+    if name != "posterior" and math.isnan(
+        by(name, design.targets[0] if name == "design" else given[0])[1].level
+    ):
         text = f"no estimate by {ESTIMATORS[name]} yet, so this is the posterior's"
         general.append(Note("posterior-instead", text))
-        method, found = by("posterior")
-    row_notes = [
-        general
-        + of_prior
-        + (_on_level(row, data, method.log) if data.has_both_outcomes else [notes.ONE_OUTCOME])
-        for row, of_prior in zip(
-            found, _prior_notes(design, method, data, shares, found), strict=True
-        )
-    ]
-    label = asked.label(
-        ESTIMATORS[method.name], "credible" if method.name == "posterior" else "profile"
-    )
-    limits, ends = [row[:3] for row in found], level_ends(method.log)
-    table = estimate_table(np.array(shares), limits, row_notes, label, side, ends)
+        name = "posterior"
+    if not design.asymptotes.are_plain:
+        general.append(notes.ABSOLUTE if absolute else notes.RELATIVE)
+
+    def row(share: float) -> tuple[Estimate, list[Note]]:
+        if not 0 < share < 1:
+            edge = level_ends(design.log)[bool((share > 0) == (design.scale > 0))]
+            return Estimate(np.nan, edge, edge, None, np.nan), [notes.NEVER_REACHED]
+        method, found = by(name, share)
+        remarked = _prior_notes(design, method, data, found)
+        if interval == "calibrated":
+            lower, upper, of_limits = calibrated.level(share, asked)
+            found, remarked = found._replace(lower=lower, upper=upper), remarked + of_limits
+        of_level = _on_level(found, data, method.log)
+        return found, remarked + (of_level if data.has_both_outcomes else [notes.ONE_OUTCOME])
+
+    rows = [[row(share) for share in each] for each in shares]
+    limits = [_spanning([found for found, _ in each]) for each in rows]
+    label = asked.label(ESTIMATORS[name], INTERVALS[interval])
+    row_notes, ends = [general + each[0][1] for each in rows], level_ends(design.log)
+    table = estimate_table(np.array(given), limits, row_notes, label, asked.side, ends)
     if requirement is not None:
-        below = np.array([row.chance_below for row in found])
+        below = np.array([each[0][0].chance_below for each in rows])
         table.insert(4, "chance_below", below)
         table.insert(5, "chance_above", 1 - below)
     return table
+
+
+def _shares(driver: Driver, chances: list[float], asked: Confidence) -> list[list[float]]:
+    """Each chance as a share of the way from floor to ceiling. If those are unknown, that is the
+    posterior median, followed by the ends of its interval."""
+    design = driver.design
+    if not design.asymptotes.estimated:
+        return [[float(design.asymptotes.relative(chance))] for chance in chances]
+    rule = "the design must keep a posterior of its unknown floor or ceiling"
+    checks.require(design.posterior is not None, "absolute", True, rule)
+    layers = layered(as_link(design.link), design.asymptotes).asymptotes
+    weights = softmax(_layer_masses(design, driver.state))
+    return [
+        np.quantile(
+            layers.relative(chance).ravel(), asked.chances, weights=weights, method="inverted_cdf"
+        ).tolist()
+        for chance in chances
+    ]
+
+
+@compiled
+def _layer_masses(design: Driven, state: Any) -> Any:
+    return jax.nn.logsumexp(design.posterior(state).layers, axis=(1, 2))
+
+
+def _spanning(found: list[Any]) -> list[float]:
+    """The first estimate, within limits that hold all the intervals."""
+    if math.isnan(found[0].level):
+        return [math.nan] * 3
+    return [found[0].level, min(each.lower for each in found), max(each.upper for each in found)]
 
 
 def remarks(driver: Driver) -> list[Note]:
@@ -166,20 +179,19 @@ def _on_level(row: Any, data: Data, log: bool) -> list[Note]:
     return found
 
 
-def _prior_notes(
-    design: Driven, method: Estimator, data: Data, shares: list[float], found: list[Any]
-) -> list[list[Note]]:
+def _prior_notes(design: Driven, method: Estimator, data: Data, found: Any) -> list[Note]:
     if method.name != "posterior" or method.density is None or not len(data):
-        return [[] for _ in found]
+        return []
     location, log_scale = method.density.draw(np.random.default_rng(0), 4000)
     if design.asymptotes.are_plain and prior_check.contradicts(
         data, design.guess, location, log_scale
     ):
-        return [[prior_check.CONTRADICTED] for _ in found]
-    z = host_quantiles(method.link, np.array(shares))
-    before = design.guess.level_at(location + z[:, None] * np.exp(log_scale))
-    return [
-        [prior_check.BARELY_MOVED]
-        * prior_check.barely_moved(levels, row.lower, row.upper, method.confidence, method.log)
-        for levels, row in zip(before, found, strict=True)
-    ]
+        return [prior_check.CONTRADICTED]
+    z = host_quantiles(method.link, np.array([method.p]))
+    before = design.guess.level_at(location + z * np.exp(log_scale))
+    return [prior_check.BARELY_MOVED] * (
+        method.interval == "credible"
+        and prior_check.barely_moved(
+            before, found.lower, found.upper, method.confidence, method.log
+        )
+    )

@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from functools import reduce
+from copy import copy
+from functools import cached_property, partial, reduce
 from os import PathLike
 from pathlib import Path
 from typing import Any, overload
@@ -15,16 +16,23 @@ from bquantal.core.checks import Floats
 from bquantal.core.data import Data
 from bquantal.core.errors import BquantalError, InputError, JournalError
 from bquantal.core.notes import Note
-from bquantal.core.table import Summarised
+from bquantal.core.table import Confidence, Summarised
 from bquantal.designs.estimators import Estimator
+from bquantal.designs.guess import frame_of
 from bquantal.designs.protocol import DesignProtocol, Driven
 from bquantal.designs.seeds import checked_seed
-from bquantal.designs.stopping import Stop
-from bquantal.lab import estimates
+from bquantal.designs.stopping import DECISIONS, Stop, Watch
+from bquantal.lab import estimates, stopping
 from bquantal.lab.driver import Driver
+from bquantal.lab.history import running_estimates
 from bquantal.lab.journal import Event, Journal, now
-from bquantal.lab.record import Record, Run, as_data
+from bquantal.lab.origin import CURVE_SETTINGS, designs_of, latest_design, schedule_of
+from bquantal.lab.record import Record, Run, as_data, as_rows
 from bquantal.lab.settings import from_json, to_json
+from bquantal.simulation.calibration.calibration import Calibration
+from bquantal.simulation.calibration.limits import CalibratedRuns
+from bquantal.simulation.calibration.origin import Origin
+from bquantal.simulation.calibration.schedule import Schedule
 
 MAX_BATCH = 1000
 MAX_EARLIER_TRIALS = 100_000
@@ -39,7 +47,7 @@ class Experiment(Summarised):
         data: Earlier observations to start from. They become the first runs.
         seed: For designs that randomise.
         estimator: "design", "mle", "firth" or "posterior". Each design has its own default.
-        stop: A rule for `done`.
+        stop: A rule for `done` and `decision`. Calibrating it takes some seconds, once.
     """
 
     def __init__(
@@ -55,13 +63,19 @@ class Experiment(Summarised):
         checks.require(stop is None or isinstance(stop, Stop), "stop", stop, "give a bq.Stop")
         self._estimator, self.stop = estimator, stop
         self._journal: Journal | None = None
+        self._stored_calibration: Any = None
         self._record, self._driver = Record(), self._new_driver(design, checked_seed(seed))
+        self._designs = [self._driver.design]
         start = {"event": "start", "seed": int(seed), "estimator": estimator}
         events = [self._commit(start)]
         if data is not None and (earlier := self._earlier(data)):
             events.append(self._commit({"event": "runs", "runs": earlier, "note": "earlier data"}))
+        if stop is not None:
+            rule = f"it counts the earlier data too, which have {len(self)} runs"
+            checks.require(stop.last_run(len(self)) > len(self), "max_runs", stop.max_runs, rule)
         if path is not None:
-            events[0] |= {"design": to_json(design), "stop": to_json(stop)}
+            events[0] |= {"design": to_json(self.design), "stop": to_json(stop)}
+            events[0] |= self._calibration_fields(self._schedule)
             self._journal = Journal.create(path, events)
         self._lines = len(events)
 
@@ -72,8 +86,10 @@ class Experiment(Summarised):
         """Go on with a journal. Pass again any design, link or prior written as code."""
         journal = Journal(path)
         events = journal.read()
-        start, code = events[0], {"design": design, "link": link, "prior": prior}
-        stored = next(event["design"] for event in reversed(events) if "design" in event)
+        stored, code = (
+            latest_design(events)["design"],
+            {"design": design, "link": link, "prior": prior},
+        )
         for role, given in code.items():
             is_code = (
                 "code" in stored
@@ -84,11 +100,8 @@ class Experiment(Summarised):
                 raise InputError(
                     f"The journal holds its own {role}. To change it, open the test and use switch."
                 )
-        test = cls.__new__(cls)
-        test._estimator, test.stop = start["estimator"], from_json(start["stop"], "stop", {})
-        test._record = reduce(Record.after, events, Record())
-        driver = test._new_driver(from_json(stored, "design", code), checked_seed(start["seed"]))
-        test._driver = driver.following(test._record.runs, test._record.restart_at)
+        test = cls._of_events(events, code)
+        test._follow_record()
         test._journal = journal
         test._lines = len(events)
         announced = events[-1]["next"]
@@ -102,9 +115,28 @@ class Experiment(Summarised):
             test._driver = test._driver._replace(proposal=announced)
         return test
 
+    @classmethod
+    def _of_events(cls, events: list[Event], code: dict[str, Any]) -> Experiment:
+        """Without its journal, and with a driver that has yet to follow the record."""
+        test, start = cls.__new__(cls), events[0]
+        test._estimator, test.stop = start["estimator"], from_json(start["stop"], "stop", {})
+        test._record, test._journal = reduce(Record.after, events, Record()), None
+        test._designs = designs_of(events, code)
+        test._stored_calibration = latest_design(events).get("calibration")
+        test._driver = Driver(test._designs[-1], checked_seed(start["seed"]))
+        return test
+
+    def _follow_record(self) -> None:
+        self._driver = self._driver.following(self._record.runs, self._record.restart_at)
+
     @property
     def design(self) -> Any:
         return self._driver.design.rule
+
+    @property
+    def p(self) -> list[float]:
+        """Each share whose level the design seeks."""
+        return self._driver.design.targets
 
     @property
     def log(self) -> bool:
@@ -195,19 +227,42 @@ class Experiment(Summarised):
         """Go on with another design, which takes over every run so far."""
         driver = self._new_driver(design, self._driver.seed)
         if driver.design.log:
-            level = self.data.level
+            level = as_data(self._record.runs).level
             checks.require_rows(level > 0, "level", level, "with log=True it must be positive")
-        self._commit({"event": "design", "design": to_json(design)}, note, driver)
+        event, designs = {"event": "design", "design": to_json(driver.design.rule)}, self._designs
+        if self._journal:
+            schedule = schedule_of(self._record.after(event), [*designs, driver.design])
+            event |= self._calibration_fields(schedule)
+        self._commit(event, note, driver)
+        self._designs, self._stored_calibration = (
+            [*designs, driver.design],
+            event.get("calibration"),
+        )
+        vars(self).pop("_watch", None)
 
     @property
     def data(self) -> Data:
-        """The runs so far, in order, without any fake data."""
-        return as_data(self._record.runs)
+        """The runs so far, in order, without any fake data. `bq.fit` takes the design from them."""
+        data, design = as_data(self._record.runs), self._driver.design
+        curve = {name: getattr(design, name) for name in CURVE_SETTINGS}
+        data.origin = Origin(curve, copy(self)._replayed)
+        return data
 
     @property
     def done(self) -> bool:
         """Whether the stopping rule is met. The test takes further runs all the same."""
-        return self.stop is not None and estimates.stops(self.stop, self._estimator, self._driver)
+        return self.stop is not None and bool(stopping.verdict(self._watch, self._driver).done)
+
+    @property
+    def decision(self) -> str | tuple[str, ...] | None:
+        """Where L_p lies from the stopping rule's requirement: "below", "above" or "undecided".
+
+        It is None until the test is `done`. A design with several p has a tuple.
+        """
+        if self.stop is None or self.stop.requirement is None or not self.done:
+            return None
+        sides = self._sides()
+        return sides[0] if len(sides) == 1 else tuple(sides)
 
     def estimate(
         self,
@@ -216,46 +271,98 @@ class Experiment(Summarised):
         p: Any = None,
         estimator: str | None = None,
         side: str = "both",
+        interval: str | None = None,
         requirement: float | None = None,
+        absolute: bool = False,
     ) -> pd.DataFrame:
         """L_p with its interval, in the same table as `Fit.quantile`.
 
-        A profile limit is infinite until the data bound it. With a `requirement`, the table also
-        has the posterior chances that L_p is below and above that level.
+        A limit is infinite until the runs bound it.
+
+        Args:
+            interval: "calibrated" to this test's design; or, uncalibrated, "profile" or "credible".
+                The first is the default, unless you stated a prior and estimate by its posterior.
+            requirement: Add the posterior chances that L_p is below and above this level.
+            absolute: Read p as a probability, not as a share of the way from floor to ceiling.
         """
+        asked, estimator = Confidence.of(confidence, side), estimator or self._estimator
         if requirement is None and self.stop is not None:
             requirement = self.stop.requirement
-        return estimates.table(
-            self._driver, estimator or self._estimator, confidence, p, requirement, side
-        )
+        options = p, interval, requirement, bool(absolute)
+        return estimates.table(self._driver, self._calibrated_runs(), estimator, asked, *options)
 
-    def history(self, confidence: float = 0.95) -> pd.DataFrame:
+    def history(self, confidence: float = 0.95, *, interval: str | None = None) -> pd.DataFrame:
         """Each run, with its time and note, and the estimate and interval after it."""
-        runs = self._record.runs
-        running = estimates.running_estimates(self._driver, self._estimator, confidence)
+        runs, asked = self._record.runs, Confidence.of(confidence)
+        whole = self._calibrated_runs()
+        running = running_estimates(self._driver, self._estimator, asked, interval, whole)
         table = pd.DataFrame(runs, columns=Run._fields).join(running)
         return table.set_axis(pd.RangeIndex(1, len(runs) + 1, name="run"))
 
     def remarks(self) -> list[Note]:
         """What an operator should know now: that the test may stop, or that something is amiss."""
-        return [Note("done", "the stopping rule is met")] * self.done + estimates.remarks(
-            self._driver
-        )
+        return self._stop_notes() + estimates.remarks(self._driver)
 
     def describe(self) -> list[str]:
         return [
             f"Experiment with {self.design!r}",
-            f"{len(self)} runs, {self.data.responses.sum():g} responses; "
+            f"{len(self)} runs, {sum(run.response for run in self._record.runs)} responses; "
             f"next level {self._next_level():.10g}"
-            + ("; the stopping rule is met" if self.done else ""),
+            + "".join(f"; {note}" for note in self._stop_notes()),
         ]
 
     def _summary_table(self) -> pd.DataFrame:
         return self.estimate()
 
+    def _stop_notes(self) -> list[Note]:
+        if self.stop is None or not self.done:
+            return []
+        text = "the stopping rule is met"
+        if self.stop.requirement is not None:
+            sides = zip(self.p, self._sides(), strict=True)
+            text += "".join(_decided(p, side, self.stop) for p, side in sides)
+        elif len(self) >= self._watch.last_run:
+            text += ": the test has reached max_runs"
+        return [Note("done", text)]
+
+    def _sides(self) -> list[str]:
+        return DECISIONS[stopping.verdict(self._watch, self._driver).sides].tolist()
+
+    @property
+    def _schedule(self) -> Schedule:
+        return schedule_of(self._record, self._designs)
+
+    @cached_property
+    def _watch(self) -> Watch:
+        assert self.stop is not None
+        calibration = _planned(self._schedule)
+        if self._stored_calibration is None:
+            return calibration.watch(self.stop, self._estimator)
+        watch = calibration.uncalibrated_watch(self.stop, self._estimator)
+        return stopping.with_calibration(watch, self._stored_calibration)
+
+    def _calibration_fields(self, schedule: Schedule) -> Event:
+        """For the journal, so that no later command need wait for it."""
+        if self.stop is None:
+            return {}
+        watch = _planned(schedule).watch(self.stop, self._estimator)
+        return {"calibration": stopping.calibration_to_json(watch)}
+
+    def _replayed(self) -> tuple[Schedule, Watch | None]:
+        if self.stop is None:
+            return self._schedule, None
+        self._follow_record()
+        has_ended = self.done and len(self) <= self._watch.last_run
+        return self._schedule, self._watch if has_ended else None
+
+    def _calibrated_runs(self) -> CalibratedRuns:
+        schedule, ended_by = self._replayed()
+        calibration = Calibration(schedule, frame_of(self._driver.design))
+        return CalibratedRuns(calibration, as_rows(self._record.runs), ended_by or len(self))
+
     def _new_driver(self, design: DesignProtocol, seed: np.int64) -> Driver:
-        driven = Driven.of(design)
-        Estimator.of(driven, self._estimator, None)
+        driven = Driven.of(design if self.stop is None else self.stop.told_to(design))
+        Estimator.of(driven, self._estimator)
         return Driver(driven, seed)
 
     def _commit(self, event: Event, note: str = "", driver: Driver | None = None) -> Event:
@@ -306,6 +413,34 @@ class Experiment(Summarised):
             for level, hits, n in zip(data.level, data.responses, data.trials, strict=True)
             for i in range(int(n))
         ]
+
+
+def journal_data(path: Path) -> Data:
+    """A journal's runs with their origin. Its designs are not built until a fit needs them."""
+    events = Journal(path).read()
+    data, stored = as_data(reduce(Record.after, events, Record()).runs), latest_design(events)
+    curve = {name: stored["design"].get(name) for name in CURVE_SETTINGS}
+    data.origin = Origin(curve, partial(_replayed_events, events))
+    return data
+
+
+def _replayed_events(events: list[Event]) -> tuple[Schedule, Watch | None] | None:
+    try:
+        return Experiment._of_events(events, {})._replayed()
+    except JournalError:
+        return None
+
+
+def _planned(schedule: Schedule) -> Calibration:
+    """A rule is calibrated before the runs, when no batch is foreseen."""
+    return Calibration(schedule.without_batches(), frame_of(schedule.design))
+
+
+def _decided(p: float, side: str, stop: Stop) -> str:
+    if side == "undecided":
+        return f", but it is undecided whether L{100 * p:g} is below {stop.requirement:g}"
+    sure = f"{100 * stop.chance:g}% confidence"
+    return f", and L{100 * p:g} is {side} {stop.requirement:g} with {sure}"
 
 
 def _listed(values: Any) -> list[Any]:

@@ -15,10 +15,10 @@ from bquantal.core.links import Link, LinkLike, Pair, as_link
 from bquantal.models.asymptotes import Asymptotes
 
 
-def checked_location(location: Any, log: bool) -> Any:
-    location = checks.number("location", location)
+def checked_location(location: Any, log: bool, name: str = "location") -> Any:
+    location = checks.number(name, location)
     if log:
-        checks.require(location > 0, "location", location, "with log=True it must be positive")
+        checks.require(location > 0, name, location, "with log=True it must be positive")
     return location
 
 

@@ -11,10 +11,10 @@ from bquantal.plots.marks import ACCENT, INK, MAIN, named
 _STYLES = ["-", "--", ":", "-."]
 
 
-def history(ax: Any, test: Any, confidence: float = 0.95) -> None:
+def history(ax: Any, test: Any, confidence: float = 0.95, interval: str | None = None) -> None:
     """Each run's level and response, with the estimate and its narrowing interval."""
     checks.require(len(test), "The number of runs", len(test), "there is nothing to plot yet")
-    table, log = test.history(confidence), test.log
+    table, log = test.history(confidence, interval=interval), test.log
     ax.set(xlabel="run", ylabel="level", yscale="log" if log else "linear")
     ax.xaxis.get_major_locator().set_params(integer=True)
     for response, text, face in ((1, "response", INK), (0, "no response", "white")):
@@ -33,7 +33,7 @@ def history(ax: Any, test: Any, confidence: float = 0.95) -> None:
         )
     named(
         ax.plot(table.index, table["estimate"], color=MAIN),
-        f"estimate of L{100 * test.estimate()['p'][0]:g}",
+        f"estimate of L{100 * test.p[0]:g}",
     )
     last = table[["lower", "upper"]].iloc[-1].to_numpy()
     ax.update_datalim([(len(table), y) for y in last if np.isfinite(y) and (y > 0 or not log)])
@@ -81,4 +81,4 @@ def study(ax: Any, study: Any, **chosen: Any) -> None:
 def plan(ax: Any, plan: Any) -> None:
     ax.plot(plan.table["runs"], plan.table["assurance"], color=MAIN, marker=".")
     named(ax.axvline(plan.runs, color=ACCENT, linewidth=1), f"{plan.runs} runs")
-    ax.set(xlabel="runs", ylabel=f"chance of a half-width within {plan.half_width:g}")
+    ax.set(xlabel="runs", ylabel=f"chance of {plan.goal}")

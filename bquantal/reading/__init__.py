@@ -2,7 +2,6 @@
 
 import csv
 import re
-from functools import reduce
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,8 @@ import pandas as pd
 from bquantal.core import checks
 from bquantal.core.data import Data
 from bquantal.core.errors import InputError
-from bquantal.lab.journal import Journal, is_journal
-from bquantal.lab.record import Record, as_data
+from bquantal.lab.experiment import journal_data
+from bquantal.lab.journal import is_journal
 from bquantal.reading import ambiguities, cells, columns, sheets
 
 
@@ -57,7 +56,7 @@ def read(
         if is_workbook:
             return _data(sheets.of_workbook(path, given, sheet), given, responded, decimal)
         if is_journal(path):
-            return as_data(reduce(Record.after, Journal(path).read(), Record()).runs)
+            return journal_data(path)
         return _data(sheets.of_text(path.read_bytes(), given), given, responded, decimal)
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from error

@@ -46,6 +46,11 @@ class Stages(NamedTuple):
         padded = np.pad(runs, (0, size - runs.size), mode="edge")
         return cls(padded, np.isin(padded, in_full), np.int32(runs.size))
 
+    @property
+    def in_full(self) -> list[int]:
+        """Each stage's runs, or 0 where it has no interval."""
+        return (self.runs * (self.with_interval & (np.arange(self.runs.size) < self.used))).tolist()
+
 
 class Job(NamedTuple):
     """Everything that defines a simulation. Plain integers and booleans are static.
@@ -76,6 +81,7 @@ class Report(NamedTuple):
     upper: Any
     responded: Any
     runs_used: Any
+    decision: Any
 
     def part(self, rows: slice = slice(None), stages: Any = slice(None)) -> Report:
         return jax.tree.map(lambda values: values[rows, stages], self)
@@ -94,6 +100,13 @@ class _Progress(NamedTuple):
     record: Rows
     responded: Array
     invalid_at: Array
+
+
+class _Stopped(NamedTuple):
+    done: Array
+    side: Array
+    runs: Array
+    state: Any
 
 
 type _Run = Callable[[Array, _Progress], _Progress]
@@ -150,23 +163,24 @@ def replicate(job: Job, replication: Array) -> Outcome:
     return Outcome(report, levels, responses, progress.invalid_at)
 
 
-def _report(job: Job, progress: _Progress, with_interval: Any = True) -> Report:
+def _report(job: Job, progress: _Progress, test: Any, with_interval: Any = True) -> Report:
     estimator = job.estimator
     if estimator.cutoff is not None:
         # An infinite cutoff bounds nothing, so no limit is searched for.
         cutoff = jnp.where(with_interval, estimator.cutoff, jnp.inf)
         estimator = dataclasses.replace(estimator, cutoff=cutoff)
-    found = estimator(job.design, progress.state, progress.record)
-    runs_used = None if job.watch is None else progress.record.count
+    found = estimator(job.design, progress.state, progress.record, test)
     responded = progress.responded.astype(jnp.int32)
-    return Report(found.level, found.lower, found.upper, responded, runs_used)
+    return Report(found.level, found.lower, found.upper, responded, None, None)
 
 
 def _blank_report(job: Job, *shape: int) -> Report:
     shape += (job.stages.runs.size,)
     estimate, count = jnp.zeros(shape), jnp.zeros(shape, jnp.int32)
-    limit = None if job.estimator.cutoff is None else estimate
-    return Report(estimate, limit, limit, count, None if job.watch is None else count)
+    limit = None if job.estimator.interval is None else estimate
+    watched = None if job.watch is None else count
+    is_deciding = job.watch is not None and job.watch.rule.requirement is not None
+    return Report(estimate, limit, limit, count, watched, count if is_deciding else None)
 
 
 def _put(index: Any, whole: Any, part: Any) -> Any:
@@ -178,7 +192,7 @@ def _by_stages(job: Job, run: _Run, start: _Progress) -> tuple[_Progress, Report
 
     def stage(index: Any, carry: tuple[_Progress, Report]) -> tuple[_Progress, Report]:
         progress = lax.fori_loop(carry[0].record.count, runs[index], run, carry[0])
-        return progress, _put(index, carry[1], _report(job, progress, with_interval[index]))
+        return progress, _put(index, carry[1], _report(job, progress, index, with_interval[index]))
 
     carry = start, _blank_report(job)
     return stage(0, carry) if runs.size == 1 else lax.fori_loop(jnp.int32(0), used, stage, carry)
@@ -188,14 +202,22 @@ def _until_stopped(job: Job, run: _Run, start: _Progress) -> tuple[_Progress, Re
     watch = job.watch
     assert watch is not None
 
-    def watched_run(index: Array, carry: tuple[_Progress, Report, Array]) -> tuple[Any, ...]:
+    def watched_run(index: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
         # A stopped test runs on unseen, which keeps the whole batch at one run count.
-        progress, report, stopped = run(index, carry[0]), *carry[1:]
-        report = jax.tree.map(partial(jnp.where, stopped), report, _report(job, progress))
-        return progress, report, stopped | watch(job.design, progress.state, progress.record)
+        progress, at_stop = run(index, carry[0]), carry[1]
+        verdict = watch(job.design, progress.state, progress.record)
+        now = _Stopped(verdict.done, verdict.sides[0], index + 1, progress.state)
+        return progress, jax.tree.map(partial(jnp.where, at_stop.done), at_stop, now)
 
-    carry = start, _blank_report(job), jnp.zeros((), bool)
-    return lax.fori_loop(jnp.int32(0), job.stages.runs[0], watched_run, carry)[:2]
+    going = _Stopped(jnp.zeros((), bool), jnp.int32(0), jnp.int32(0), start.state)
+    progress, end = lax.fori_loop(jnp.int32(0), job.stages.runs[0], watched_run, (start, going))
+    record = progress.record.first(end.runs)
+    at_stop = _Progress(end.state, record, record.responses.sum(), progress.invalid_at)
+    # The first cutoffs are for a test that the rule has ended, and the last for one cut short.
+    report = _report(job, at_stop, jnp.where(end.done, 0, -1))
+    decision = None if watch.rule.requirement is None else end.side
+    report = report._replace(runs_used=end.runs, decision=decision)
+    return progress, jax.tree.map(lambda value: value[None], report)
 
 
 @compiled

@@ -11,11 +11,13 @@ import numpy as np
 from bquantal.core import checks
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
-from bquantal.designs.estimators import ESTIMATORS, Estimator
+from bquantal.designs.estimators import ESTIMATORS, INTERVALS, Estimator
 from bquantal.designs.protocol import DesignProtocol, Driven
 from bquantal.designs.seeds import checked_seed
-from bquantal.designs.stopping import Stop
+from bquantal.designs.stopping import DECISIONS, Stop
 from bquantal.simulation import engine
+from bquantal.simulation.calibration.calibration import Calibration, Test, calibrated
+from bquantal.simulation.calibration.pool import showing_progress
 from bquantal.simulation.engine import Job, Outcome, Report, Stages
 from bquantal.simulation.tally import Tally
 from bquantal.simulation.targets import TrueLevels
@@ -25,6 +27,7 @@ from bquantal.simulation.workers import Workers
 MAX_KEPT = 200_000_000
 MAX_PATH_CELLS = 400_000_000
 _TALLY_ROWS = 2**18
+_DECIDED = "; declared below in {below_share:.1%} and above in {above_share:.1%}"
 
 
 class Simulation:
@@ -38,15 +41,17 @@ class Simulation:
         responded: The number of specimens that responded.
         levels, responses: Every run, if `paths=True`. After a stop they are NaN and -1.
         runs_used: The length of each test, if there was a stopping rule.
+        decision: "below", "above" or "undecided", if that rule had a requirement.
     """
 
     def __init__(self, job: Job, runs: int, found: Outcome | Tally) -> None:
         self.design, self.truth, self.runs = job.design.rule, job.truth, runs
         self.p, self.estimator, self._found = job.estimator.p, job.estimator.name, found
-        kept: Any = found if isinstance(found, Outcome) else Outcome(Report(*[None] * 5))
-        self.estimate, self.lower, self.upper, self.responded, self.runs_used = jax.tree.map(
-            lambda stages: stages[:, 0], kept.report
-        )
+        kept: Any = found if isinstance(found, Outcome) else Outcome(Report(*[None] * 6))
+        *figures, sides = jax.tree.map(lambda stages: stages[:, 0], kept.report)
+        self.estimate, self.lower, self.upper, self.responded, self.runs_used = figures
+        self.decision = None if sides is None else DECISIONS[sides]
+        self.interval, self._job = job.estimator.interval, job
         self.levels, self.responses = kept.levels, kept.responses
         self.replications = found.tests if isinstance(found, Tally) else len(self.estimate)
 
@@ -60,7 +65,7 @@ class Simulation:
     def _tally(self) -> Tally:
         if isinstance(self._found, Tally):
             return self._found
-        tally = Tally(self.truth, self.p, [self.runs])
+        tally = Tally(self._job, [self.runs])
         for first in range(0, self.replications, _TALLY_ROWS):
             tally.add(self._found.report.part(rows=slice(first, first + _TALLY_ROWS)))
         return tally
@@ -99,6 +104,8 @@ class Simulation:
                 "bias {bias:.3g}, RMSE {rmse:.4g} (Monte Carlo error {rmse_se:.2g}), "
                 "median absolute error {median_abs_error:.3g}"
                 + (", coverage {coverage:.1%}" if "coverage" in figures else "")
+                + (f" ({INTERVALS[self.interval]})" if self.interval else "")
+                + (_DECIDED if "below_share" in figures else "")
             ).format(**figures)
             if "mean_runs" in figures:
                 length = f"{figures['mean_runs']:.1f} runs on average, at most {self.runs},"
@@ -135,12 +142,13 @@ def will_keep(keep: bool | None, tests: int, most_unasked: int = MAX_KEPT) -> bo
 def simulate(
     design: DesignProtocol,
     truth: Any,
-    runs: int = 40,
+    runs: int | None = None,
     replications: int = 10_000,
     seed: int = 0,
     *,
     estimator: str | None = None,
     confidence: float | None = None,
+    interval: str | None = None,
     p: float | None = None,
     stop: Stop | None = None,
     paths: bool = False,
@@ -156,12 +164,13 @@ def simulate(
         design: The rule that chooses the levels.
         truth: A `Curve`, a fit, a posterior, one of `bq.truths`, or a JAX function from level to
             probability.
-        runs: Specimens in each test.
+        runs: Specimens in each test. By default 40, or the stopping rule's `max_runs`.
         replications: Tests to simulate.
         seed: Fixes the specimens. Every design meets the same ones.
         estimator: "design", "mle", "firth", "posterior", "isotonic" or "dixon-mood". Each design
             has its own default.
         confidence: Also compute intervals, `.lower` and `.upper`.
+        interval: As in `Experiment.estimate`: by default calibrated to the design.
         p: The L_p to estimate. By default the design's, or the first of its several.
         stop: A rule that may end a test before `runs`.
         paths: Also keep `.levels` and `.responses`.
@@ -171,7 +180,9 @@ def simulate(
         chunk_size: Replications computed side by side. It changes speed, not results.
         progress: Show a bar once a simulation has taken two seconds.
     """
-    driven = Driven.of(design)
+    checks.require(stop is None or isinstance(stop, Stop), "stop", stop, "give a bq.Stop")
+    if runs is None:
+        runs = int(stop.max_runs) if stop and stop.max_runs else 40
     runs, replications = engine.checked_runs(runs), engine.checked_replications(replications)
     keep = will_keep(keep, replications)
     if paths:
@@ -179,19 +190,20 @@ def simulate(
         rule = f"paths=True keeps at most {MAX_PATH_CELLS:,} runs"
         checks.require(cells <= MAX_PATH_CELLS, "runs * replications", cells, rule)
         checks.require(keep, "keep", keep, "paths=True needs every test kept")
-    job = Job(
-        driven,
-        (as_truth(truth),),
-        np.int32(0),
-        Estimator.of(driven, estimator, confidence, p=p),
-        Stages.final(runs),
-        checked_seed(seed),
-        engine.capacity_for(runs),
-        None if stop is None else stop.watching(driven, estimator, p),
-        bool(paths),
-    )
-    store, tally = Store(replications), Tally(job.truth, job.estimator.p, [runs])
     workers = Workers(executor, device, chunk_size, progress)
+    truths, root = (as_truth(truth),), checked_seed(seed)
+    driven = Driven.of(design if stop is None else stop.told_to(design, p))
+    method, watch = Estimator.of(driven, estimator, confidence, p=p, interval=interval), None
+    with showing_progress(progress):
+        tests: list[Test] = [runs]
+        if stop is not None:
+            watch = Calibration.of(driven).watch(stop, estimator, p)
+            tests = [watch, runs] if runs < watch.last_run else [watch]
+            runs = int(min(runs, watch.last_run))
+        method = calibrated(method, driven, tests)
+    stages, capacity = Stages.final(runs), engine.capacity_for(runs)
+    job = Job(driven, truths, np.int32(0), method, stages, root, capacity, watch, bool(paths))
+    store, tally = Store(replications), Tally(job, [runs])
     with closing(workers.run([[job]], replications)) as parts:
         for _, (part,) in parts:
             if keep:

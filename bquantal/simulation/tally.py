@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from bquantal.core.checks import Floats
-from bquantal.simulation.engine import Report
+from bquantal.core.table import level_ends
+from bquantal.simulation.engine import Job, Report
 from bquantal.simulation.targets import TrueLevels
 
 # Medians cannot be summed, and come from this many tests: good to about 0.4%.
 MEDIAN_SAMPLE = 100_000
+_SHARES = ("lower_miss", "upper_miss", "open_share", "below_share", "above_share")
 
 
 class Tally:
@@ -20,8 +22,9 @@ class Tally:
 
     target: TrueLevels
 
-    def __init__(self, truth: Any, p: float, runs: Any) -> None:
-        self._truth, self._p, self._runs, self.tests = truth, p, np.asarray(runs, float), 0
+    def __init__(self, job: Job, runs: Any) -> None:
+        self._truth, self._p, self._runs = job.truth, job.estimator.p, np.asarray(runs, float)
+        self._lowest, self.tests = level_ends(job.estimator.log)[0], 0
         self._sums: dict[str, Floats] = {}
         self._samples: dict[str, list[Floats]] = {}
 
@@ -39,9 +42,14 @@ class Tally:
         samples = {"median_abs_error": np.abs(error)}
         if report.lower is not None:
             terms["covered"] = exists & (report.lower <= true) & (true <= report.upper)
+            # A test without an estimate still has limits, and its user may act on them.
+            terms["lower_miss"], terms["upper_miss"] = report.lower > true, report.upper < true
+            terms["open_share"] = np.isinf(report.upper) | (report.lower == self._lowest)
             samples["median_width"] = np.where(exists, report.upper - report.lower, np.nan)
         if report.runs_used is not None:
             terms["runs"] = report.runs_used
+        if report.decision is not None:
+            terms["below_share"], terms["above_share"] = report.decision < 0, report.decision > 0
         for name, values in terms.items():
             self._sums[name] = self._sums.get(name, 0) + values.sum(axis=0, dtype=float)
         if self.tests < MEDIAN_SAMPLE:
@@ -69,7 +77,8 @@ class Tally:
         }
         if "runs" in self._sums:
             figures["mean_runs"] = runs / self.tests
-        return figures | ({"coverage": means["covered"], **medians} if medians else {})
+        figures |= {"coverage": means["covered"], **medians} if medians else {}
+        return figures | {n: self._sums[n] / self.tests for n in _SHARES if n in self._sums}
 
 
 def _medians(values: Floats) -> Floats:

@@ -156,8 +156,8 @@ def chunk_size_for(job: Job, platform: str, replications: int) -> int:
     """How many tests to compute side by side. A chunk waits for its slowest member."""
     on_grid = job.estimator.density is not None or job.watch is not None
     if platform == "cpu":
-        # It should stay in cache. Profile limits are nested searches, whose lengths vary most.
-        has_profile = job.estimator.cutoff is not None
+        # It should stay in cache. Limits are nested searches, whose lengths vary most.
+        has_profile = job.estimator.interval is not None
         weight = max(job.capacity, 768 if on_grid else 192 if has_profile else 48)
         return max(16, 128 * 96 // weight)
     # An accelerator wants all the work that a few GB hold. Few sizes mean few compiles.

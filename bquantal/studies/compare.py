@@ -18,6 +18,8 @@ from bquantal.designs.estimators import Estimator
 from bquantal.designs.protocol import Driven, is_design
 from bquantal.designs.seeds import checked_seed
 from bquantal.simulation import engine
+from bquantal.simulation.calibration.calibration import calibrated
+from bquantal.simulation.calibration.pool import showing_progress
 from bquantal.simulation.engine import Job, Outcome, Stages
 from bquantal.simulation.simulate import Simulation, Store, will_keep
 from bquantal.simulation.truths import as_truth
@@ -28,7 +30,16 @@ _MOST_KEPT_UNASKED = 20_000_000
 _STAGES_BY_DEFAULT, _MOST_STAGES = 8, 700
 _LABELS = ["design", "truth", "guess", "runs", "estimator"]
 _BY_RUN = ["p", "bias", "rmse", "rmse_se", "median_abs_error", "failure_share", "response_share"]
-_SHOWN = ["bias", "rmse", "rmse_se", "failure_share", "coverage", "median_width", "runs_to_match"]
+_SHOWN = [
+    "bias",
+    "rmse",
+    "rmse_se",
+    "failure_share",
+    "coverage",
+    "median_width",
+    "open_share",
+    "runs_to_match",
+]
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -76,6 +87,7 @@ def compare(
     guesses: Mapping[str, Any] | None = None,
     estimator: str | Sequence[str | None] | None = None,
     confidence: float | None = None,
+    interval: str | None = None,
     p: float | None = None,
     every: int | None = None,
     keep: bool | None = None,
@@ -93,7 +105,7 @@ def compare(
         runs: One number or several. The shorter tests are the first runs of the longest.
         guesses: By name, (location, scale) pairs or dicts of any settings, to try every design on.
         estimator: One or several. None is each design's default.
-        confidence: Also give the coverage and the median width of intervals.
+        confidence: Also give the coverage, the miss rates and the median width of intervals.
         every: The runs between rows of `by_run`. By default an eighth of the longest test.
         keep: Keep `simulations`. By default up to 20 million tests in all.
     """
@@ -108,7 +120,9 @@ def compare(
     for (number, truth), (guess, built) in product(enumerate(truths), entrants):
         cells.append(_Cell([], []))
         for (name, design), chosen in product(built.items(), estimators):
-            method = Estimator.of(design, chosen, confidence, p=p)
+            method = Estimator.of(design, chosen, confidence, p=p, interval=interval)
+            with showing_progress(progress):
+                method = calibrated(method, design, stages.in_full)
             labels = {"design": name, "truth": truth, **guess, "estimator": method.name}
             if labels not in cells[-1].labels:
                 job = Job(design, curves, np.int32(number), method, stages, root, capacity)

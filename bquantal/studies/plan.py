@@ -1,7 +1,6 @@
-"""`bq.plan`: how many runs a stated precision takes."""
+"""`bq.plan`: how many runs a stated precision, bound or decision takes."""
 
 from concurrent.futures import Executor
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,23 +8,21 @@ import numpy as np
 import pandas as pd
 
 from bquantal.core import checks
-from bquantal.core.errors import BquantalError
-from bquantal.designs.estimators import ESTIMATORS, Estimator
+from bquantal.core.errors import BquantalError, InputError
+from bquantal.core.table import Confidence
+from bquantal.designs.estimators import ESTIMATORS, INTERVALS, Estimator
 from bquantal.designs.protocol import DesignProtocol, Driven
 from bquantal.designs.seeds import checked_seed
 from bquantal.simulation import engine
-from bquantal.simulation.engine import Job, Stages
-from bquantal.simulation.tally import Tally
+from bquantal.simulation.calibration.pool import showing_progress
 from bquantal.simulation.truths import as_truth
 from bquantal.simulation.workers import Workers
+from bquantal.studies.goals import Decision, Precision, Trial
 
 _FIRST_TRY = 48
-# One compile then serves every try up to here.
-_FIRST_CAPACITY = 192
-_TRIES_AT_ONCE = 6
+_TRIES_AT_ONCE = 4
 # Closer than this share of the runs, the search would only follow Monte Carlo error.
 _FINEST = 0.02
-_COLUMNS = ["assurance", "median_half_width", "coverage", "rmse", "failure_share"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -33,42 +30,53 @@ class Plan:
     """The result of `bq.plan`. It can stand for its number of runs.
 
     Attributes:
-        runs: The fewest that gave the precision asked for.
-        assurance: The share of simulated tests of that length that gave it.
-        coverage: The share of their intervals that held the true L_p.
+        runs: The fewest that reached the goal. For a requirement, the `max_runs` to give `Stop`.
+        assurance: The share of simulated tests of that length that reached it.
+        coverage: The share of their intervals or bounds that held; NaN for a requirement.
         table: The same for every number of runs that was tried.
+        goal: In words.
     """
 
     runs: int
     assurance: float
     coverage: float
     table: pd.DataFrame
-    half_width: float
+    goal: str
+    half_width: float | None
     confidence: float
     estimator: str
+    interval: str | None
     replications: int
 
     def __index__(self) -> int:
         return self.runs
 
     def __repr__(self) -> str:
+        reached = (
+            f"{self.runs} runs: {self.goal} in {self.assurance:.1%} of {self.replications:,} "
+            "simulated tests\n"
+        )
+        if self.interval is None:
+            used = self.table["mean_runs"][self.table["runs"] == self.runs].item()
+            return f"{reached}With max_runs={self.runs}, they stopped after {used:.1f} on average"
         noise = 2 * np.sqrt(self.confidence * (1 - self.confidence) / self.replications)
         too_narrow = self.coverage < self.confidence - noise - 0.02
         return (
-            f"{self.runs} runs: the {100 * self.confidence:g}% interval for L_p had a half-width "
-            f"within {self.half_width:g} in {self.assurance:.1%} of {self.replications:,} "
-            f"simulated tests\nL_p by {ESTIMATORS[self.estimator]}; {self.coverage:.1%} of the "
-            f"intervals held the truth{', so they are too narrow here' if too_narrow else ''}"
+            f"{reached}L_p by {ESTIMATORS[self.estimator]}; the {INTERVALS[self.interval]} limits "
+            f"held in {self.coverage:.1%}{', so they are too narrow here' if too_narrow else ''}"
         )
 
 
 def plan(
     design: DesignProtocol,
     truth: Any,
-    half_width: float,
+    half_width: float | None = None,
     *,
+    side: str = "both",
+    requirement: float | None = None,
     assurance: float = 0.8,
     confidence: float = 0.95,
+    interval: str | None = None,
     max_runs: int = 1000,
     replications: int = 2000,
     seed: int = 0,
@@ -79,68 +87,75 @@ def plan(
     chunk_size: int | None = None,
     progress: bool = True,
 ) -> Plan:
-    """Find by simulation how many runs make the interval for L_p narrow enough.
+    """Find by simulation how many runs give a narrow interval, a close bound or a decision.
 
     A test without an estimate counts as not precise enough. See `simulate` for shared arguments.
 
     Args:
         half_width: Half the width of the interval, in the level's units.
-        assurance: The chance that a test is to reach it.
+        side: With "lower" or "upper", `half_width` is the distance from the true L_p to that bound.
+        requirement: In place of `half_width`: a level that a `Stop` is to decide rightly.
+        assurance: The chance that a test is to reach the goal.
+        confidence: Of the interval, the bound or the decision.
         max_runs: Give up beyond this.
     """
-    driven = Driven.of(design)
-    half_width = checks.positive("half_width", half_width)
-    assurance = checks.probability("assurance", assurance)
+    asked, assurance = Confidence.of(confidence, side), checks.probability("assurance", assurance)
     max_runs = engine.checked_runs(max_runs, "max_runs")
-    replications, root = engine.checked_replications(replications), checked_seed(seed)
-    method = Estimator.of(driven, estimator, checks.probability("confidence", confidence), p=p)
-    truths, workers = (as_truth(truth),), Workers(executor, device, chunk_size, progress)
+    goal: Precision | Decision
+    if half_width is not None and requirement is None:
+        goal, driven = (
+            Precision(checks.positive("half_width", half_width), asked),
+            Driven.of(design),
+        )
+        method = Estimator.of(driven, estimator, asked.two_sided, p=p, interval=interval)
+    elif requirement is not None and half_width is None:
+        checks.require(side == "both", "side", side, "a requirement is decided on either side")
+        checks.require(interval is None, "interval", interval, "a decision is always calibrated")
+        goal = Decision(checks.number("requirement", requirement), asked.level)
+        driven = Driven.of(goal.stop(max_runs).told_to(design, p))
+        method = Estimator.of(driven, estimator, p=p)
+    else:
+        raise InputError("Give plan either a half_width or a requirement.")
+    replications = engine.checked_replications(replications)
+    workers = Workers(executor, device, chunk_size, progress)
+    trial = Trial(driven, as_truth(truth), method, checked_seed(seed), replications, workers)
+    with showing_progress(progress):
+        runs, table = _fewest_runs(goal, trial, assurance, max_runs)
+    found = table.loc[runs]
+    return Plan(
+        runs,
+        found["assurance"],
+        found.get("coverage", np.nan),
+        table.reset_index(),
+        str(goal),
+        half_width,
+        confidence,
+        method.name,
+        method.interval,
+        replications,
+    )
 
+
+def _fewest_runs(
+    goal: Precision | Decision, trial: Trial, assurance: float, max_runs: int
+) -> tuple[int, Any]:
     def try_between(too_few: int, most: int) -> pd.DataFrame:
         runs = np.unique(np.ceil(np.linspace(too_few, most, _TRIES_AT_ONCE + 1)[1:]).astype(int))
-        capacity = engine.capacity_for(_FIRST_CAPACITY if most <= _FIRST_CAPACITY else max_runs)
-        job = Job(driven, truths, np.int32(0), method, Stages.at(runs.tolist()), root, capacity)
-        return _precision(job, runs, half_width, replications, workers)
+        return goal.tried(trial, runs.tolist())
 
     table = try_between(0, min(_FIRST_TRY, max_runs))
     while True:
         short = table.index[table["assurance"] < assurance]
-        too_few = short.max() if short.size else 0
+        too_few, longest = short.max() if short.size else 0, table.iloc[-1]
         if too_few == max_runs:
-            raise BquantalError(_out_of_reach(table.iloc[-1], half_width, max_runs))
+            raise BquantalError(
+                f"Even {max_runs} runs gave {goal} in only {longest['assurance']:.1%} of tests: "
+                f"{goal.shortfall(longest)}. Raise max_runs, ask for less, or try another design."
+            )
         if too_few == table.index[-1]:
-            # Widths shrink as the root of the runs, and the margin is for the widest of them.
-            growth = 1.7 * (table["median_half_width"].iloc[-1] / half_width) ** 2
-            most = min(max_runs, int(too_few * np.fmin(np.maximum(growth, 1.5), 4)))
+            most = min(max_runs, int(too_few * np.fmin(np.maximum(goal.growth(longest), 1.5), 4)))
         else:
             most = table.index[table.index > too_few][0]
             if most - too_few <= max(1, _FINEST * most):
-                break
-        table = table.combine_first(try_between(too_few, most))[_COLUMNS]
-    found = table.loc[most]
-    settings = half_width, confidence, method.name, replications
-    return Plan(int(most), found["assurance"], found["coverage"], table.reset_index(), *settings)
-
-
-def _precision(
-    job: Job, runs: np.ndarray, half_width: float, replications: int, workers: Workers
-) -> pd.DataFrame:
-    tally, precise = Tally(job.truth, job.estimator.p, runs), 0
-    with closing(workers.run([[job]], replications)) as parts:
-        for _, (outcome,) in parts:
-            report = outcome.report
-            tally.add(report)
-            is_narrow = report.upper - report.lower <= 2 * half_width
-            precise += np.sum(is_narrow & np.isfinite(report.estimate), axis=0)
-    table = pd.DataFrame(tally.summary(), pd.Index(runs, name="runs"))
-    table["assurance"], table["median_half_width"] = precise / replications, table.median_width / 2
-    return table[_COLUMNS]
-
-
-def _out_of_reach(last: pd.Series, half_width: float, max_runs: int) -> str:
-    return (
-        f"Even {max_runs} runs gave a half-width within {half_width:g} in only "
-        f"{last['assurance']:.1%} of tests: the median was {last['median_half_width']:.3g}, and "
-        f"{last['failure_share']:.1%} had no estimate. Raise max_runs, ask for less precision, or "
-        "try another design."
-    )
+                return int(most), table
+        table = table.combine_first(try_between(too_few, most))[table.columns]

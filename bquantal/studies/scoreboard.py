@@ -21,7 +21,7 @@ class Scoreboard:
         stages = jobs[0].stages
         self._jobs, self._runs = jobs, stages.runs[: stages.used]
         self.in_full = np.flatnonzero(stages.with_interval[: stages.used]).tolist()
-        self._tallies = [Tally(job.truth, job.estimator.p, self._runs) for job in jobs]
+        self._tallies = [Tally(job, self._runs) for job in jobs]
         self._pairs = {stage: Pairs(len(jobs)) for stage in self.in_full}
 
     def add(self, reports: Sequence[Report]) -> None:

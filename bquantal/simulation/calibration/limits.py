@@ -1,0 +1,92 @@
+"""The calibrated limits of one test's runs, for a live test and for a fit."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bquantal.core.axis import limit_from_axis
+from bquantal.core.checks import Floats
+from bquantal.core.compiling import compiled
+from bquantal.core.evaluation import host_chances
+from bquantal.core.notes import Note
+from bquantal.core.rows import Rows
+from bquantal.core.table import Confidence
+from bquantal.inference.calibrated.bounds import bounds
+from bquantal.inference.calibrated.cutoffs import Cutoffs
+from bquantal.inference.calibrated.frame import Frame
+from bquantal.inference.calibrated.quantities import Quantity
+from bquantal.simulation.calibration.calibration import Calibration, Test
+
+# As a share of a bound's distance from the estimate.
+_SILENT_ERROR = 0.05
+
+
+class Limits(NamedTuple):
+    lower: float
+    upper: float
+    notes: list[Note]
+
+
+@compiled
+def _bounds(frame: Frame, runs: Rows, quantity: Quantity, cutoffs: Cutoffs, stretch: Any) -> Any:
+    """The estimate, then the bounds as they are and with one Monte Carlo error more."""
+    best = frame.best(runs)
+
+    def with_errors(count: Array) -> Array:
+        table = stretch * (cutoffs.table + count * cutoffs.error)
+        return bounds(best, quantity, cutoffs._replace(table=table))
+
+    return quantity.of(best.line), lax.map(with_errors, jnp.array([0.0, 1.0]))
+
+
+class CalibratedRuns(NamedTuple):
+    """`stretch` widens every cutoff, for scatter that a user says is more than binomial."""
+
+    calibration: Calibration
+    runs: Rows
+    test: Test
+    stretch: float = 1.0
+
+    def level(self, p: float, asked: Confidence, cutoffs: Cutoffs | None = None) -> Limits:
+        """Of L_p, where p is relative to any floor and ceiling."""
+        axis, quantity = self.calibration.frame.axis, Quantity.level(self.calibration.z_at(p)[0])
+        found, notes = self._standard(quantity, asked, axis.unit < 0, cutoffs)
+        return _limits(limit_from_axis(axis.x_at(found), axis.log), notes)
+
+    def share(self, level: float, asked: Confidence) -> Limits:
+        """Of the chance of a response at a level, as a share of the way from floor to ceiling."""
+        frame = self.calibration.frame
+        z, notes = self._standard(Quantity.height(float(frame.axis.standardize(level))), asked)
+        chances = host_chances(frame.link, np.nan_to_num(z))
+        return _limits(np.where(np.isinf(z), z > 0, chances), notes)
+
+    def scale(self, asked: Confidence) -> Limits:
+        unit = self.calibration.frame.axis.unit
+        log_scale, notes = self._standard(Quantity.log_scale(), asked, unit < 0)
+        return _limits(unit * np.exp(log_scale), notes)
+
+    def _standard(
+        self, quantity: Quantity, asked: Confidence, falls: bool = False, cutoffs: Any = None
+    ) -> tuple[Floats, list[Note]]:
+        """In standard units, and in the order of the user's."""
+        cutoffs = cutoffs or self.calibration.cutoffs(quantity, asked.miss, self.test)
+        frame = self.calibration.frame
+        estimate, both = _bounds(frame, self.runs, quantity, cutoffs, self.stretch)
+        found, shifted = both[:, ::-1] if falls else both
+        shown = np.isfinite(found) & [asked.side != "upper", asked.side != "lower"]
+        with np.errstate(all="ignore"):
+            error = np.nanmax(
+                np.abs((shifted - found) / (found - estimate)), where=shown, initial=0
+            )
+        if error <= _SILENT_ERROR:
+            return found, []
+        size = "could leave a bound open"
+        if np.isfinite(error):
+            size = f"is {error:.0%} of a bound's distance from the estimate"
+        return found, [Note("monte-carlo-error", f"Monte Carlo error {size}")]
+
+
+def _limits(pair: Floats, notes: list[Note]) -> Limits:
+    return Limits(float(pair[0]), float(pair[1]), notes)
