@@ -32,6 +32,14 @@ def test_simulations_agree(name):
     assert np.isclose(gpu.estimate, cpu.estimate, atol=1e-6, equal_nan=True).mean() > 0.99
 
 
+def test_calibrated_bounds_agree():
+    design = bq.designs.Neyer(p=0.99, location=10, scale=1)
+    gpu, cpu = on_both(
+        lambda device: bq.simulate(design, TRUTH, 30, 512, confidence=0.9, device=device)
+    )
+    assert np.isclose(gpu.upper, cpu.upper, rtol=1e-4).mean() > 0.99
+
+
 def test_batched_fits_agree():
     data = assay(8000, 20, np.arange(8000) // 8)
     gpu, cpu = on_both(lambda device: bq.fit(data, device=device).quantile(0.9).iloc[:, 1:5])

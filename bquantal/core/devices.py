@@ -37,6 +37,11 @@ def on_device(device: Any) -> AbstractContextManager[Any]:
     )
 
 
+def on_host() -> AbstractContextManager[Any]:
+    """Make the CPU the default in this thread, if JAX has it."""
+    return on_device(_defaults()[0])
+
+
 def in_this_threads_place(function: Callable[..., Any]) -> Callable[..., Any]:
     """For another thread, which would not see the device that was chosen in this one."""
     chosen = jax.config.jax_default_device

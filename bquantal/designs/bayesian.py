@@ -140,14 +140,19 @@ class Bayesian(Design):
         levels = self._candidates(state.grid, _CANDIDATES)
         _, mean, covariances = self._forecast(state, levels)
         level = levels[_best(covariances, mean * (1 - mean))]
-        return level if self.requirement is None else self._most_decisive(state, levels, level)
+        if self.requirement is None:
+            return level
+        return self._most_decisive(state, levels, mean, level)
 
-    def _most_decisive(self, state: _State, levels: Array, until_rising: Array) -> Array:
+    def _most_decisive(
+        self, state: _State, levels: Array, expected: Array, until_rising: Array
+    ) -> Array:
         """Chernoff's rule: the level at which the posterior differs most from the likeliest curve
         that would leave the requirement open."""
         levels = jnp.append(self.apparatus.nearest(jnp.asarray(self.requirement)), levels)
         u = self.guess.standardize(levels)
-        expected = jnp.sum(state.grid.chances(self._model, u) * state.grid.weights, axis=(1, 2))
+        at_requirement = jnp.sum(state.grid.chances(self._model, u[0]) * state.grid.weights)
+        expected = jnp.clip(jnp.append(at_requirement, expected), 0, 1)
         best = Evidence(self.link, Asymptotes(self.floor, self.ceiling), state.runs).best()
         rival = best.rival(self._z_targets, self.guess.standardize(self.requirement), u)
         divergence = rel_entr(expected, rival) + rel_entr(1 - expected, 1 - rival)

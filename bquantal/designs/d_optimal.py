@@ -1,6 +1,6 @@
 """What Neyer's test and 3pod share: a guessed range, a running fit and the D-optimal level."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -74,6 +74,8 @@ class DOptimalDesign(Classical):
     """
 
     half_range: Any = eqx.field(default=None, kw_only=True)
+
+    calibration_tests: ClassVar[int] = 16_384
 
     def __post_init__(self) -> None:
         if isinstance(self.location, list | tuple) or np.ndim(self.location):

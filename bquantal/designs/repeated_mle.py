@@ -1,6 +1,6 @@
 """Sellke's repeated-MLE rule at a fixed scale, and Wu's rule, which fits the scale too."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -29,6 +29,8 @@ class RepeatedMLE(Design):
     Without a `prior`, it starts at the guessed L_p and steps 1, 2, 4, ... scales until it has seen
     both outcomes. Where the likelihood has several maxima, as for "cauchit", it takes the highest.
     """
+
+    calibration_tests: ClassVar[int] = 24_576
 
     def start(self, capacity: int) -> _State:
         fit = fixed_scale.begin(self.link, self.fake_rows(capacity), self.prior is not None)
@@ -64,6 +66,8 @@ class AdaptiveMLE(RepeatedMLE):
         bounds: The range of d, in multiples of its best value for the guessed scale, which is
             1 / (the guessed slope at L_p).
     """
+
+    calibration_tests: ClassVar[int] = 12_288
 
     bounds: Any = eqx.field(default=(0.5, 4.0), converter=as_bounds, kw_only=True)
 

@@ -1,6 +1,7 @@
 """The estimate and the interval that a live test had after each of its runs."""
 
 import math
+from typing import Any
 
 import jax
 import numpy as np

@@ -25,6 +25,9 @@ from bquantal.simulation.calibration.schedule import Schedule
 # Tests of more runs than the first get half the pool. Beyond the second none is simulated.
 _SHORT, _LONG = 48, 96
 _LONGEST_WATCHED = 128
+# A stop piles tests up at its threshold, and so makes a ridge in the miss rate that is narrower
+# than a table resolves. This share of the allowed misses leaves room for it.
+_AT_STOP = 0.75
 
 type Test = int | Watch
 """A number of runs; or a rule, for a test that it has just ended."""
@@ -97,10 +100,10 @@ class Calibration(NamedTuple):
 
     def _cutoffs_at_stop(self, quantity: Quantity, miss: float, rule: Any) -> Cutoffs:
         pool, points, chart, is_whole = _kept_pool(ByValue((Calibration._stopped, self, *rule)))
-        found = tables.cutoffs(pool.roots(quantity, chart), points, chart, miss)
+        found = tables.cutoffs(pool.roots(quantity, chart), points, chart, _AT_STOP * miss)
         # A test that outlasts the simulated ones has cutoffs between theirs and the normal one.
         least = 0 if is_whole else round(tables.normal_cutoff(miss), 3)
-        return found._replace(table=np.maximum(found.table, least))
+        return found._replace(table=np.maximum(found.table, least), miss=miss)
 
     def _stopped(self, stop: Stop, p: Any, limits: Any) -> tuple[Pool, Floats, Chart, bool]:
         """A pool whose tests end where the rule would end them."""
@@ -125,7 +128,7 @@ class Calibration(NamedTuple):
 
     def _thresholds(self, stop: Stop, p: float) -> Floats:
         z_p, requirement = self.z_at(p), float(self.frame.axis.standardize(stop.requirement))
-        truths = thresholds.boundary_truths(self.frame.link, z_p[0], requirement)
+        truths = thresholds.boundary_truths(self.frame.link, z_p[0], requirement, self._size(0))
         _, looks, first, runs = self._watched(stop, truths, z_p, requirement)
         seen = Looks(*(values[:, first:] for values in looks))
         return thresholds.thresholds(seen, 1 - stop.chance, runs / looks.r.shape[1])

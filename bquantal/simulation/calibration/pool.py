@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
-from bquantal.core.devices import in_this_threads_place
+from bquantal.core.devices import on_host
 from bquantal.core.rows import HISTORY_BLOCK, Rows
 from bquantal.inference.bayes.grid import layered
 from bquantal.inference.calibrated.cutoffs import Chart
@@ -54,7 +54,7 @@ class Roots(NamedTuple):
     r: Floats
     point: Floats
     overlaps: Any
-    peak: Floats
+    peak: Any
 
 
 class Looks(NamedTuple):
@@ -116,11 +116,13 @@ def _in_blocks(function: Callable[..., Any], *arrays: Any) -> Any:
     count = len(jax.tree.leaves(arrays)[0])
 
     def of_block(first: int) -> Any:
-        return function(*jax.tree.map(lambda values: values[first : first + BLOCK], arrays))
+        # Whichever device a study uses, its bounds must be those of a live test.
+        with on_host():
+            return function(*jax.tree.map(lambda values: values[first : first + BLOCK], arrays))
 
     threads = ThreadPoolExecutor(os.process_cpu_count(), "bquantal")
     try:
-        found = threads.map(in_this_threads_place(of_block), range(0, count, BLOCK))
+        found = threads.map(of_block, range(0, count, BLOCK))
         bar = tqdm(found, "Calibrating", count // BLOCK, leave=False, delay=1, disable=_QUIET.get())
         return jax.tree.map(lambda *parts: np.concatenate(parts), *bar)
     finally:

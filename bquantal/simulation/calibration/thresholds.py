@@ -14,23 +14,23 @@ from bquantal.inference.calibrated.quantities import Rising
 from bquantal.simulation.calibration.pool import BLOCK, Looks
 from bquantal.simulation.calibration.tables import normal_cutoff
 
-# The tests behind one quantile: a miss rate of 5% to within half a point.
-_WINDOW = 2 * BLOCK
-_SCALES = 4 * _WINDOW
-_FLAT_HEIGHTS = np.array([0.05, 0.2, 0.4, 0.6, 0.8, 0.95])
+# The tests fall into this many equal groups: eight for a range of scales each, and four flat.
+_SCALES, _FLAT_HEIGHTS = 8, np.array([0.05, 0.35, 0.65, 0.95])
+_GROUPS = _SCALES + len(_FLAT_HEIGHTS)
 _FLAT_LOG_SCALE = 200.0
 _RAREST = 0.01
 
 
-def boundary_truths(link: Link, z_p: float, requirement: float) -> Rising:
+def boundary_truths(link: Link, z_p: float, requirement: float, tests: int) -> Rising:
     """The curves on which a wrong declaration is likeliest.
 
     First those with L_p at the requirement, by rising scale. Then flat ones, which stand for every
     curve that runs against the design's direction.
     """
-    scales = Chart.log_scale_at(np.linspace(0.02, 0.98, _SCALES), np)
-    heights = np.repeat(host_quantiles(link, _FLAT_HEIGHTS), BLOCK)
-    z = np.append(np.full(_SCALES, z_p), heights)
+    group = BLOCK // 4 * int(np.clip(tests // (4 * BLOCK), 1, 4))
+    scales = Chart.log_scale_at(np.linspace(0.02, 0.98, _SCALES * group), np)
+    heights = np.repeat(host_quantiles(link, _FLAT_HEIGHTS), group)
+    z = np.append(np.full(len(scales), z_p), heights)
     log_scale = np.append(scales, np.full(len(heights), _FLAT_LOG_SCALE))
     return Rising(np.full(len(z), requirement), z, log_scale)
 
@@ -42,17 +42,18 @@ def thresholds(looks: Looks, miss: float, unsimulated: float = 1.0) -> Floats:
     then each part gets half of the error rate.
     """
     least, trend = normal_cutoff(miss), looks.trend[..., 0]
-    later = 0.0
+    later, group = 0.0, len(trend) // _GROUPS
+    sloped, flat = slice(_SCALES * group), slice(_SCALES * group, None)
     if unsimulated > 1:
         miss /= 2
         later = _brownian_threshold(miss, unsimulated)
     found = []
     for r in (-looks.r[..., 0], looks.r[..., 0]):
-        highest = np.max(r[:_SCALES], axis=1, where=trend[:_SCALES] > least, initial=0)
-        windows = sliding_window_view(highest, _WINDOW)[:: _WINDOW // 4]
+        highest = np.max(r[sloped], axis=1, where=trend[sloped] > least, initial=0)
+        windows = sliding_window_view(highest, 2 * group)[::group]
         of_r = max(_worst(windows, miss), least, later)
-        highest = np.max(trend[_SCALES:], axis=1, where=r[_SCALES:] > of_r, initial=0)
-        found.append([of_r, max(_worst(highest.reshape(-1, BLOCK), miss), least)])
+        highest = np.max(trend[flat], axis=1, where=r[flat] > of_r, initial=0)
+        found.append([of_r, max(_worst(highest.reshape(-1, group), miss), least)])
     # Rounded up, so that a journal can hold them, and so that a tie with one is no decision.
     return np.ceil(np.array(found) * 1000 + 1) / 1000
 
