@@ -94,10 +94,19 @@ def test_the_global_maximum_with_a_floor(shared):
 
 def test_one_sided_bounds():
     fit = bq.fit(BUDWORMS, log=True)["M"]
-    both = numbers(fit.quantile(0.99, 0.9))
+    both = numbers(fit.quantile(0.99, 0.9, interval="r*"))
     assert numbers(fit.quantile(0.99, side="upper")) == pytest.approx([both[0], 0, both[2]])
     assert numbers(fit.quantile(0.99, side="lower")) == pytest.approx([*both[:2], np.inf])
     assert numbers(fit.probability(both[2], side="lower"))[1:] == pytest.approx([0.99, 1])
+
+
+def test_a_group_with_a_floor_says_that_its_bound_is_the_profiles():
+    level, responses = np.r_[CONTROLS.level, DOSES], np.r_[CONTROLS.responses, 1, 4, 9, 13, 18]
+    fits = bq.fit(bq.Data(level, responses, 20, ["floor"] * 6 + ["plain"] * 5), log=True)
+    table = fits.quantile(side="upper")
+    assert "r* upper bound" in table.attrs["method"]
+    assert [note.codes for note in table.note] == [("relative", "other-method"), ()]
+    assert "profile upper bound" in table.note[0]
 
 
 def test_probability_limits_with_a_floor_invert_those_of_the_level():

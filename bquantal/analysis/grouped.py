@@ -136,11 +136,14 @@ class GroupedFit(Summarised):
     ) -> pd.DataFrame:
         """`Fit.quantile` for each group, with a group column. Every group has a row for every p."""
         p, asked = checks.probabilities("p", p), Confidence.of(confidence, side)
-        batch = self._batch if interval in (None, "profile") else None
-        method = asked.label(METHODS.get(self.method, self.method), interval or "profile")
+        batched = self._batch.interval_for(interval, side) if self._batch else None
+        batch = self._batch if batched else None
+        method = asked.label(
+            METHODS.get(self.method, self.method), batched or interval or "profile"
+        )
         parts, missing = [], [(i, each, note) for i, note in self._failures.items() for each in p]
-        if batch:
-            owners, shares, limits, remarks = batch.rows(p, asked.two_sided)
+        if batch and batched:
+            owners, shares, limits, remarks = batch.rows(p, asked.two_sided, batched)
             table = estimate_table(shares, limits, remarks, method, side, level_ends(self.log))
             parts.append((owners, table))
         for index, fit in self._fitted(self._alone if batch else None).items():
@@ -152,12 +155,18 @@ class GroupedFit(Summarised):
         return self._joined(parts, missing, method, "p", p)
 
     def probability(
-        self, levels: Any, confidence: float = 0.95, *, side: str = "both"
+        self,
+        levels: Any,
+        confidence: float = 0.95,
+        *,
+        interval: str | None = None,
+        side: str = "both",
     ) -> pd.DataFrame:
         """`Fit.probability` for each group, with a group column."""
         levels = np.atleast_1d(checks.column("level", levels))
+        asked: dict[str, Any] = {"confidence": confidence, "interval": interval, "side": side}
         parts = [
-            (np.full(len(levels), index), fit.probability(levels, confidence, side=side))
+            (np.full(len(levels), index), fit.probability(levels, **asked))
             for index, fit in self._fitted().items()
         ]
         missing = [(i, level, note) for i, note in self._failures.items() for level in levels]
@@ -167,7 +176,13 @@ class GroupedFit(Summarised):
         self, parts: list[Any], missing: list[Any], method: str, key: str, asked: Floats
     ) -> pd.DataFrame:
         """`parts` are tables with each row's group; `missing` has (group, value asked for, why)."""
+        parts = [part for part in parts if len(part[1])] or parts[:1]
         method = parts[0][1].attrs["method"] if parts else method
+        for _, table in parts:
+            if table.attrs["method"] != method:
+                other = Note("other-method", f"by {table.attrs['method']}")
+                cells = [Notes.of([*cell.parts, other]) for cell in table["note"]]
+                table["note"] = pd.Series(cells, table.index, object)
         if missing:
             owners, values, causes = zip(*missing, strict=True)
             blank = estimate_table(np.array(values), np.nan, ([c] for c in causes), method, key=key)

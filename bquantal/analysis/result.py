@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bquantal.core import checks, notes
+from bquantal.core import checks
 from bquantal.core.axis import checked_levels
 from bquantal.core.checks import Floats
 from bquantal.core.likelihood import host_log_likelihoods
 from bquantal.core.notes import Note
 from bquantal.core.table import Confidence, Summarised, estimate_table, level_ends
 from bquantal.inference import scatter
-from bquantal.inference.protocol import Inference, Row, Target
+from bquantal.inference.protocol import Inference, Row, Target, chosen_interval
 from bquantal.models.function import listed
 
 
@@ -87,14 +87,13 @@ class Fit(Summarised):
 
         Args:
             interval: For a link, "profile" (the default), "fieller" or "delta". For a model,
-                "profile" or "delta". Otherwise "pointwise".
-            side: "lower" or "upper" for a one-sided bound.
+                "profile" or "delta". Otherwise "pointwise". A link from 0 to 1, fitted by maximum
+                likelihood, also has "r*": the profile, corrected for a small sample.
+            side: "lower" or "upper" for a one-sided bound. Its default is "r*", where there is one.
             absolute: Read p as a probability, not as a share of the way from floor to ceiling.
         """
         inference, asked = self.inference, Confidence.of(confidence, side)
-        interval = checks.one_of(
-            "interval", interval or inference.intervals[0], inference.intervals
-        )
+        interval = chosen_interval(interval, side, inference.intervals)
         shares = checks.probabilities("p", p).tolist()
         found = [
             (each, row)
@@ -109,16 +108,23 @@ class Fit(Summarised):
         return table
 
     def probability(
-        self, levels: Any, confidence: float = 0.95, *, side: str = "both"
+        self,
+        levels: Any,
+        confidence: float = 0.95,
+        *,
+        interval: str | None = None,
+        side: str = "both",
     ) -> pd.DataFrame:
-        """The probability of a response at each level, with the same kind of interval as L_p."""
+        """The probability of a response at each level, with the same kind of limits as L_p.
+
+        "delta" works on the log odds, and "fieller" is for L_p only.
+        """
         inference, asked = self.inference, Confidence.of(confidence, side)
         levels = self._dosed(levels)
-        limits = inference.probability_limits(inference.positions(levels), self._cutoff(asked))
-        general = [notes.WIDENED] if inference.dispersion.df else []
-        remarks = [notes.on_level(level, inference.problem.tested) + general for level in levels]
-        method = asked.label(inference.description, inference.intervals[0])
-        values = np.column_stack([inference.predict(levels), *limits])
+        kinds = tuple(kind for kind in inference.intervals if kind != "fieller")
+        interval = chosen_interval(interval, side, kinds)
+        values, remarks = inference.probability_rows(levels, asked.two_sided, interval)
+        method = asked.label(inference.description, interval)
         return estimate_table(levels, values, remarks, method, side, (0.0, 1.0), "level")
 
     def band(self, levels: Any = None, confidence: float = 0.95) -> pd.DataFrame:
@@ -141,8 +147,7 @@ class Fit(Summarised):
         return levels
 
     def _cutoff(self, confidence: Confidence) -> float:
-        cutoff, stretch = self.inference.dispersion.widening(confidence.two_sided)
-        return float(cutoff * stretch**2)
+        return self.inference.dispersion.stretched_cutoff(confidence.two_sided)
 
     @property
     def df(self) -> float:

@@ -21,6 +21,7 @@ from bquantal.models.asymptotes import Asymptotes
 from bquantal.models.tabulated import TabulatedCurve
 
 GRID_POINTS = 257
+R_STAR = "r*"
 
 
 class Target(NamedTuple):
@@ -63,7 +64,7 @@ class Inference(ABC):
     df: float
     """The number of parameters, or the effective number."""
     intervals: tuple[str, ...] = ("pointwise",)
-    """The kinds that it can give for L_p. The first is the default."""
+    """The kinds that it can give. `chosen_interval` picks the default."""
     attributes: tuple[str, ...] = ()
     """The names that its `Fit` passes on to users."""
     crosses_once = False
@@ -83,9 +84,19 @@ class Inference(ABC):
     def probability(self, position: Floats) -> Floats:
         return self.band(position).probability
 
-    def probability_limits(self, position: Floats, cutoff: float) -> Floats:
+    def probability_limits(self, position: Floats, cutoff: float, interval: str) -> Floats:
         """The lower and the upper limits, as two rows. `cutoff` is that of a squared z score."""
         return self.band(position).limits(cutoff, self.dispersion.factor)
+
+    def probability_rows(
+        self, level: Floats, confidence: float, interval: str
+    ) -> tuple[Floats, list[list[Note]]]:
+        """For each level: the probability and its two limits, and the notes."""
+        cutoff = self.dispersion.stretched_cutoff(confidence)
+        limits = self.probability_limits(self.positions(level), cutoff, interval)
+        general = [notes.WIDENED] if self.dispersion.df else []
+        remarks = [notes.on_level(each, self.problem.tested) + general for each in level]
+        return np.column_stack([self.predict(level), *limits]), remarks
 
     @property
     def asymptote_covariance(self) -> Floats:
@@ -221,6 +232,12 @@ class Inference(ABC):
     def notes(self) -> list[Note]:
         """What a reader must know about the whole fit."""
         return []
+
+
+def chosen_interval(asked: str | None, side: str, kinds: tuple[str, ...]) -> str:
+    """By default the first kind; but r*, where it is offered, for a one-sided bound."""
+    default = R_STAR if side != "both" and R_STAR in kinds else kinds[0]
+    return checks.one_of("interval", asked or default, kinds)
 
 
 def level_row(

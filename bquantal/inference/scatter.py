@@ -43,8 +43,22 @@ class Dispersion(NamedTuple):
             return self.factor * known, 1.0
         distinct, index = np.unique(np.maximum(self.df, _FEWEST_DF), return_inverse=True)
         cutoff = self.factor * np.where(self.df > 0, fdtri(1, distinct, confidence)[index], known)
-        is_few = (self.df > 0) & (self.df < _FEWEST_DF)
+        is_few = self._has_few_df
         return np.where(is_few, known, cutoff)[()], np.where(is_few, np.sqrt(cutoff / known), 1)[()]
+
+    def stretched_cutoff(self, confidence: float) -> float:
+        """`widening` as one cutoff, for limits that cannot be stretched: those of a probability."""
+        cutoff, stretch = self.widening(confidence)
+        return float(cutoff * stretch**2)
+
+    @property
+    def in_cutoff(self) -> Any:
+        """The factor that `widening` puts into its cutoff: 1 where it stretches instead."""
+        return np.where(self._has_few_df, 1.0, self.factor)[()]
+
+    @property
+    def _has_few_df(self) -> Any:
+        return (self.df > 0) & (self.df < _FEWEST_DF)
 
 
 def stretched(x: Floats, stretch: Any) -> Floats:

@@ -27,9 +27,11 @@ from bquantal.core.rows import Rows
 from bquantal.inference.groups import Groups
 from bquantal.inference.likelihood.failures import IN_BRIEF
 from bquantal.inference.likelihood.line import Line, LineMaximum, fit_line
-from bquantal.inference.likelihood.tangents import profile_limits
+from bquantal.inference.likelihood.modified_root import ModifiedRoot
+from bquantal.inference.likelihood.tangents import modified_limits, profile_limits
 from bquantal.inference.problem import Options
-from bquantal.inference.protocol import level_row
+from bquantal.inference.likelihood.line_fit import line_intervals
+from bquantal.inference.protocol import R_STAR, chosen_interval, level_row
 from bquantal.inference.scatter import Dispersion, pearson_tests, stretched
 from bquantal.models.asymptotes import Asymptotes
 
@@ -45,16 +47,21 @@ def _fit(link: Link, rows: Rows, firth: bool) -> LineMaximum:
 
 @compiled
 def _profile(
-    link: Link, rows: Rows, firth: bool, p: Any, found: LineMaximum, cutoff: Array
+    link: Link, rows: Rows, firth: bool, p: Any, found: LineMaximum, cutoff: Array, dispersion: Any
 ) -> Array:
-    def one(rows: Rows, found: LineMaximum, cutoff: Array) -> Array:
+    """Given the dispersion, the limits are those of r*."""
+
+    def one(rows: Rows, found: LineMaximum, cutoff: Array, dispersion: Any) -> Array:
         line, z_p = Line(link, rows, found.axis, firth), link.quantile(p)
         # A group without an estimate would keep the whole chunk searching.
         wanted = found._replace(converged=found.exists)
-        limits = profile_limits(line, wanted, z_p, cutoff, has_overlap=not firth)
+        if dispersion is None:
+            limits = profile_limits(line, wanted, z_p, cutoff, has_overlap=not firth)
+        else:
+            limits = modified_limits(ModifiedRoot(line, wanted, dispersion), z_p, cutoff)
         return jnp.stack([found.x_at(z_p), *limits])
 
-    return jax.vmap(one, (_BY_GROUP, 0, 0))(rows, found, cutoff)
+    return jax.vmap(one, (_BY_GROUP, 0, 0, 0))(rows, found, cutoff, dispersion)
 
 
 class LineBatch:
@@ -117,11 +124,20 @@ class LineBatch:
         z = (to_axis(levels, self._log) - self._location[:, None]) / self._scale[:, None]
         return host_chances(self._link, z)
 
-    def rows(self, p: Floats, confidence: float) -> tuple[np.ndarray, Floats, Floats, list[Any]]:
+    def interval_for(self, asked: str | None, side: str) -> str | None:
+        """The kind of limits that single fits would give; None if the batch cannot give them."""
+        kinds = line_intervals(self._firth)
+        interval = chosen_interval(asked, side, kinds)
+        return interval if interval in ("profile", R_STAR) else None
+
+    def rows(
+        self, p: Floats, confidence: float, interval: str
+    ) -> tuple[np.ndarray, Floats, Floats, list[Any]]:
         """For each p and each group with a fit: the group, p, L_p with its limits, and notes."""
         cutoff, stretch = self._dispersion.widening(confidence)
         member = np.tile(np.flatnonzero(self._exists), len(p))
-        x = np.vstack([stretched(self._profile(each, cutoff), stretch)[self._exists] for each in p])
+        found = (self._profile(each, cutoff, interval) for each in p)
+        x = np.vstack([stretched(limits, stretch)[self._exists] for limits in found])
         levels, tested = limit_from_axis(x, self._log), self._tested.T[member]
         is_plain = (tested[:, 0] <= levels[:, 0]) & (levels[:, 0] <= tested[:, 1])
         is_plain &= np.isfinite(levels[:, 1:3]).all(axis=1) & ((levels[:, 1] > 0) | (not self._log))
@@ -132,12 +148,15 @@ class LineBatch:
             levels[i, :3], remarks[i] = row.limits, row.notes + remarks[i]
         return self.members[member], np.repeat(p, self._exists.sum()), levels[:, :3], remarks
 
-    def _profile(self, p: float, cutoff: Floats) -> Floats:
+    def _profile(self, p: float, cutoff: Floats, interval: str) -> Floats:
         """For each group: the estimate, both limits and the end of any second ray."""
 
         def of_chunk(rows: Rows, chosen: np.ndarray) -> Floats:
             found = jax.tree.map(lambda values: values[chosen], self._found)
-            return _profile(self._link, rows, self._firth, float(p), found, cutoff[chosen])
+            factor = dispersion[chosen] if interval == R_STAR else None
+            return _profile(self._link, rows, self._firth, float(p), found, cutoff[chosen], factor)
+
+        dispersion = self._dispersion.in_cutoff
 
         # A chunk waits for its slowest member, so the groups with the weakest slopes go together.
         with np.errstate(all="ignore"):

@@ -12,13 +12,14 @@ from bquantal.core.errors import InputError
 from bquantal.core.links import LINKS
 from bquantal.inference.likelihood import failures
 from bquantal.inference.likelihood.line import Line, LineMaximum, fit_line
-from bquantal.inference.likelihood.maximiser import Peak
+from bquantal.inference.likelihood.maximiser import Peak, Point
 from bquantal.inference.likelihood.model_fit import BoundedLinkFit, FunctionFit, search
+from bquantal.inference.likelihood.modified_root import ModifiedRoot
 from bquantal.inference.likelihood.parametric import LinkCurve, Parametric
 from bquantal.inference.likelihood.profile import Profile
-from bquantal.inference.likelihood.tangents import profile_limits
+from bquantal.inference.likelihood.tangents import modified_limits, profile_limits
 from bquantal.inference.problem import Options, Problem
-from bquantal.inference.protocol import Crossing, Target
+from bquantal.inference.protocol import R_STAR, Crossing, Target
 from bquantal.inference.scatter import Dispersion
 from bquantal.models.asymptotes import Asymptotes
 from bquantal.models.model import log_odds_and_gradient
@@ -32,6 +33,23 @@ def _level(line: Line, found: LineMaximum, p: float, cutoff: Array, has_overlap:
     z_p = line.link.quantile(p)
     limits = profile_limits(line, found, z_p, cutoff, has_overlap=has_overlap)
     return jnp.stack([found.x_at(z_p), *limits])
+
+
+@compiled
+def _modified_level(root: ModifiedRoot, p: float, cutoff: Array) -> Array:
+    z_p = root.line.link.quantile(p)
+    return jnp.stack([root.fit.x_at(z_p), *modified_limits(root, z_p, cutoff)])
+
+
+@compiled
+def _modified_root(root: ModifiedRoot, theta: Array, height: float, x: float) -> Array:
+    """For the best line through a point at x, which is free only to turn about that point."""
+    return root.at(theta, jnp.stack([-root.line.axis.position_of(x), 1]), jnp.asarray(height))
+
+
+def line_intervals(firth: bool) -> tuple[str, ...]:
+    """r* corrects the likelihood itself, and so is not for a penalised one."""
+    return LinkCurve.intervals if firth else (*LinkCurve.intervals, R_STAR)
 
 
 class LineFit(LinkCurve):
@@ -50,12 +68,16 @@ class LineFit(LinkCurve):
         if problem.set_aside and (found.theta[1] < 0) != problem.falls:
             raise failures.against_controls(problem)
         super().__init__(problem, problem.model(found.axis._replace(log=log)), found.theta)
+        self.intervals = line_intervals(firth)
 
     def crossings(self, target: Target, cutoff: float, interval: str) -> list[Crossing]:
-        if interval != "profile":
+        if interval == R_STAR:
+            x = _modified_level(self._root, target.p, cutoff)
+        elif interval == "profile":
+            has_overlap = not self._line.firth or bool(self._found.overlap.exists)
+            x = _level(self._line, self._found, target.p, cutoff, has_overlap)
+        else:
             return super().crossings(target, cutoff, interval)
-        has_overlap = not self._line.firth or bool(self._found.overlap.exists)
-        x = _level(self._line, self._found, target.p, cutoff, has_overlap)
         estimate, lower, upper, other_ray = self.axis.position_of(x).tolist()
         return [Crossing(estimate, lower, upper, self.theta[1] > 0, other_ray)]
 
@@ -72,9 +94,19 @@ class LineFit(LinkCurve):
         peak = Peak(self.theta, float(self._found.peak), True, -unbounded, unbounded)
         return Profile(self._line, self.curve_model, self.problem.knots, [peak])
 
-    def probability_limits(self, position: Floats, cutoff: float) -> Floats:
-        limits = super().probability_limits(position, cutoff)
-        if self._found.overlap.exists:
+    @cached_property
+    def _root(self) -> ModifiedRoot:
+        return ModifiedRoot(self._line, self._found, float(self.dispersion.in_cutoff))
+
+    def profile_for(self, interval: str) -> Profile:
+        def root(peak: Peak, point: Point) -> float:
+            return float(_modified_root(self._root, peak.theta, peak.value, float(point.x)))
+
+        return self.profile._replace(root=root) if interval == R_STAR else self.profile
+
+    def probability_limits(self, position: Floats, cutoff: float, interval: str) -> Floats:
+        limits = super().probability_limits(position, cutoff, interval)
+        if self._found.overlap.exists or interval == "delta":
             return limits
         # As for L_p, Firth's limits must also hold what the likelihood alone allows.
         plain = search(self.problem)[1]

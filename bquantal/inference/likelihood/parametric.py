@@ -152,13 +152,18 @@ class Parametric(Inference):
         least = self.axis.standardize(self.lowest_level) if not self.axis.log else -np.inf
         return self.profile.level_limits(position, target, cutoff, step, least)
 
-    def probability_limits(self, position: Floats, cutoff: float) -> Floats:
-        log_odds, variance = self.at(position)
-        steps = np.clip(np.nan_to_num(np.sqrt(cutoff * variance)), 1e-3, 100)
+    def profile_for(self, interval: str) -> Profile:
+        return self.profile
+
+    def probability_limits(self, position: Floats, cutoff: float, interval: str) -> Floats:
+        (log_odds, variance), profile = self.at(position), self.profile_for(interval)
+        half_width = np.sqrt(cutoff * variance)
+        if interval == "delta":
+            wald = expit([log_odds - half_width, log_odds + half_width])
+            return wald.clip(*self.curve_model.asymptotes.ends)
+        steps = np.clip(np.nan_to_num(half_width), 1e-3, 100)
         limits = [
-            [np.nan] * 2
-            if np.isnan(start)
-            else self.profile.probability_limits(x, start, cutoff, step)
+            [np.nan] * 2 if np.isnan(start) else profile.probability_limits(x, start, cutoff, step)
             for x, start, step in zip(self.axis.x_at(position), log_odds, steps, strict=True)
         ]
         return np.reshape(limits, (-1, 2)).T.clip(*self.curve_model.asymptotes.ends)
@@ -167,7 +172,7 @@ class Parametric(Inference):
 class LinkCurve(Parametric):
     """A link's curve, which crosses each p once."""
 
-    intervals = ("profile", "fieller", "delta")
+    intervals: tuple[str, ...] = ("profile", "fieller", "delta")
     attributes = (*Parametric.attributes, "link", "location", "scale")
     crosses_once = True
 

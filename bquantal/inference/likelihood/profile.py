@@ -28,13 +28,17 @@ _LOG_ODDS_RANGE = (-700.0, 36.0)
 
 
 class Profile(NamedTuple):
-    """`peaks` are the maxima of the objective, the highest first."""
+    """`peaks` are the maxima of the objective, the highest first.
+
+    `root` may take the place of the root of the likelihood ratio, for the best curve through a point.
+    """
 
     objective: Objective
     model: CurveModel
     knots: Knots
     peaks: list[Peak]
     unit: Floats | float = 1.0
+    root: Callable[[Peak, Point], float] | None = None
 
     def level_limits(
         self, position: float, target: Target, cutoff: float, step: float, least: float = -np.inf
@@ -107,7 +111,7 @@ class Profile(NamedTuple):
             if at not in margins:
                 starts = [peak, *self._rivals(cutoff)] if is_thorough else [peak]
                 found = (self._best if is_thorough else self._through)(point_at(at), starts)
-                margins[at] = self._margin(found, cutoff)
+                margins[at] = self._margin(found, cutoff, point_at(at))
                 peak = found if margins[at] >= 0 else peak
             return margins[at]
 
@@ -149,8 +153,10 @@ class Profile(NamedTuple):
     def _threshold(self, cutoff: float) -> float:
         return self.peaks[0].value - cutoff / 2
 
-    def _margin(self, peak: Peak, cutoff: float) -> float:
+    def _margin(self, peak: Peak, cutoff: float, point: Point | None = None) -> float:
         """By the root of the likelihood ratio, which is nearly linear."""
+        if self.root and point:
+            return math.sqrt(cutoff) - self.root(peak, point)
         return math.sqrt(cutoff) - math.sqrt(
             np.clip(2 * (self.peaks[0].value - peak.value), 0, 1e6)
         )

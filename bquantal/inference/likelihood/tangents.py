@@ -17,6 +17,7 @@ from jax.scipy.special import xlogy
 from bquantal.core.newton import Quadratic, Slopes, best_climb, climb_line, eliminated
 from bquantal.core.rows import Rows
 from bquantal.inference.likelihood.line import Line, LineMaximum
+from bquantal.inference.likelihood.modified_root import ModifiedRoot
 from bquantal.inference.likelihood.starts import SAMPLE_ROWS
 
 _SIDES = np.array([-1.0, 1.0])
@@ -25,6 +26,8 @@ _MAX_ITERATIONS = 60
 _TOLERANCE = 1e-9
 # Only the height of the inner maximum is used, and that converges faster than its place.
 _INNER_TOLERANCE = 1e-6
+# The search is given only the slope of r, so for r* its steps must become small themselves.
+_MODIFIED_TOLERANCE = 1e-15
 
 
 class Limits(NamedTuple):
@@ -66,7 +69,19 @@ def profile_limits(
     return Limits(*jnp.where(fit.overlap.exists, jnp.array(limits), jnp.array(either)))
 
 
-def _tangents(line: Line, fit: LineMaximum, z_p: Array, cutoff: Array, has_maximum: bool) -> Limits:
+def modified_limits(root: ModifiedRoot, z_p: Array, cutoff: Array) -> Limits:
+    """The values of L_p whose r*, squared, is within `cutoff`. A maximum must exist."""
+    return _tangents(root.line, root.fit, z_p, cutoff, True, root)
+
+
+def _tangents(
+    line: Line,
+    fit: LineMaximum,
+    z_p: Array,
+    cutoff: Array,
+    has_maximum: bool,
+    root: ModifiedRoot | None = None,
+) -> Limits:
     pivot = jnp.stack([z_p, 0.0])
     toward, metric = fit.theta - pivot, fit.curvature
     threshold, usable = fit.peak - 0.5 * cutoff, fit.converged
@@ -94,7 +109,10 @@ def _tangents(line: Line, fit: LineMaximum, z_p: Array, cutoff: Array, has_maxim
     # A heavy tail can put several maxima on one line, while the data are few.
     one_maximum = line.link.log_concave or line.rows.capacity > SAMPLE_ROWS
     stretches = np.array([1.0] if one_maximum else [1.0, 0.1, 10.0, 300.0])
-    bounded = usable & (line.value(pivot) < threshold)
+    if root is None:
+        bounded = usable & (line.value(pivot) < threshold)
+    else:
+        bounded = usable & (root.at_pivot(pivot, line.expand(pivot)) > jnp.sqrt(cutoff))
 
     def tangent(side: Array, searched: Array) -> Array:
         def directions(turn: Array) -> tuple[Array, Array]:
@@ -122,15 +140,19 @@ def _tangents(line: Line, fit: LineMaximum, z_p: Array, cutoff: Array, has_maxim
             local, rest = inner.local, jnp.where(inner.converged, inner.x - inner.at, 0)
             # Past the pivot the search would find the far side of the region again.
             behind = inner.x[1] + first_length < 0
-            return Slopes(
-                jnp.where(behind, -jnp.inf, local.extrapolate(rest) - threshold),
-                local.gradient[0] + jnp.sum(local.hessian[0] * rest),
-                eliminated(local.hessian, 1)[0, 0],
-            )
+            height = local.extrapolate(rest)
+            slope = local.gradient[0] + jnp.sum(local.hessian[0] * rest)
+            if root is None:
+                found = Slopes(height - threshold, slope, eliminated(local.hessian, 1)[0, 0])
+            else:
+                margin = jnp.sqrt(cutoff) - root.at(to_theta(inner.at + rest), along, height)
+                found = Slopes(margin, slope / jnp.sqrt(2 * (fit.peak - height)), jnp.zeros(()))
+            return found._replace(first=jnp.where(behind, -jnp.inf, found.first))
 
         iterations = jnp.where(searched, _MAX_ITERATIONS, 0)
+        tolerance = _TOLERANCE if root is None else _MODIFIED_TOLERANCE
         search = climb_line(
-            excess, jnp.ones(()), _TOLERANCE, iterations, bracket=(0, jnp.pi / first_angle)
+            excess, jnp.ones(()), tolerance, iterations, bracket=(0, jnp.pi / first_angle)
         )
         return directions(search.x)[0]
 
