@@ -44,7 +44,9 @@ def test_asymptotes_match_r(shared):
             log = curve["transform"] != "none"
             fit = bq.fit(data, entry["link"], log=log, floor=floor, ceiling=ceiling, dispersion=1)
             expected = [entry[name] for name in ("intercept", "slope", "lower", "upper")]
-            np.testing.assert_allclose(fit.coefficients * per_unit, expected, rtol=1e-6, atol=1e-9)
+            np.testing.assert_allclose(
+                fit.coefficient_vector * per_unit, expected, rtol=1e-6, atol=1e-9
+            )
             covariance = fit.covariance * np.outer(per_unit, per_unit)
             np.testing.assert_allclose(covariance, entry["cov"], rtol=1e-5, atol=1e-10)
             for name in ("loglik", "deviance", "pearson"):
@@ -130,8 +132,9 @@ def test_groups_match_their_single_fits_and_failures_keep_their_rows():
         if rows.estimate.isna().all():
             failed += 1
             assert rows.note.str.contains("no fit").all()
-            with pytest.raises(bq.BquantalError, match=name):
-                fits[name]
+            is_single = fits.failures[name].code == "single-level"
+            with pytest.raises(bq.BquantalError, match="single level" if is_single else name):
+                fits[name].quantile()
         else:
             single = fits[name].quantile([0.5, 0.9])
             np.testing.assert_allclose(numbers(rows), numbers(single), rtol=1e-5)

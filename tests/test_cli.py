@@ -48,6 +48,17 @@ def test_groups_without_a_fit_get_or_are_pointed_to_a_bayesian_answer(run):
     assert "--bayes gives an answer" in run("fit assay.csv", file.format(2, 7))
 
 
+def test_a_single_level_gives_exact_limits(run):
+    file = "dose,dead,n\n13,29,29\n"
+    printed = run("fit assay.csv --side lower", file)
+    assert "95% exact lower bound" in printed
+    assert f"{0.05 ** (1 / 29):.5f}" in printed
+    rows = json.loads(run("fit assay.csv --json", "dose,dead,n,lot\n1,0,9,a\n2,9,9,b\n"))["table"]
+    assert [row["lower"] for row in rows] == pytest.approx([0, 0.025 ** (1 / 9)])
+    with pytest.raises(SystemExit, match="--p needs a curve"):
+        run("fit assay.csv -p 0.9", file)
+
+
 def test_group_names_stay_text_in_csv(run):
     file = "dose,dead,n,group\n1,2,9,=1+1\n2,7,9,=1+1\n-2,2,9,b\n-1,7,9,b\n"
     first, second = csv.DictReader(io.StringIO(run("fit assay.csv --csv", file)))

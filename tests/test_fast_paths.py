@@ -26,7 +26,7 @@ def test_the_line_and_its_tangents_are_the_general_fit_and_profile(link):
             bq.fit(data, link),
             bq.Fit(BoundedLinkFit(prepare(data, Options.checked(link)))),
         )
-        np.testing.assert_allclose(fast.coefficients, general.coefficients, rtol=1e-5)
+        np.testing.assert_allclose(fast.coefficient_vector, general.coefficient_vector, rtol=1e-5)
         np.testing.assert_allclose(fast.covariance, general.covariance, rtol=1e-4)
         for ask in (lambda fit: fit.quantile([0.5, 0.9]), lambda fit: fit.probability([0, 3])):
             np.testing.assert_allclose(ask(fast).iloc[:, :4], ask(general).iloc[:, :4], rtol=1e-4)

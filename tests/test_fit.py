@@ -29,7 +29,7 @@ def test_no_overlap_is_refused_with_the_way_on():
 
 def test_firth_needs_no_overlap():
     fit = bq.fit(SEPARATED, method="firth")
-    assert fit.coefficients == pytest.approx([-77.88857, 0.09384165], rel=1e-6)
+    assert fit.coefficient_vector == pytest.approx([-77.88857, 0.09384165], rel=1e-6)
 
     def penalised(z):
         weight, x = stats.logistic.pdf(z), SEPARATED.level - 830
@@ -50,7 +50,7 @@ def test_one_partial_response():
 
 def test_where_plain_newton_diverges():
     fit = bq.fit(bq.Data([1, 2, 100], [3, 79, 1], [12, 80, 1]))
-    assert [*fit.coefficients, fit.loglik] == pytest.approx([-6.566675, 5.468062, -2.348118])
+    assert [*fit.coefficient_vector, fit.loglik] == pytest.approx([-6.566675, 5.468062, -2.348118])
 
 
 def test_weak_slope():
@@ -69,7 +69,7 @@ def test_counts_with_trials():
     [
         (bq.Data([1, 2, 3], [1, 1, 1]), {}, "all 3 trials responded"),
         (bq.Data([1, 2, 3], [0, 0, 0]), {"method": "firth"}, "all 3 trials failed"),
-        (bq.Data([5, 5], [0, 1]), {}, "single level 5"),
+        (bq.Data([5, 5], [0, 1]), {"ceiling": 0.9}, "single level 5.*Without ceiling="),
         (bq.Data([], []), {}, "no trials"),
         (bq.Data([1, 2, 3], [1, 4, 1], 5), {}, "slope is zero"),
         (bq.Data([1, -2, 3], [1, 2, 4], 5), {"log": True}, "row 2 is -2"),

@@ -25,7 +25,7 @@ def close(actual, expected):
 
 
 def check_coefficients(fit, entry, per_unit):
-    close(fit.coefficients * per_unit, [entry["intercept"], entry["slope"]])
+    close(fit.coefficient_vector * per_unit, [entry["intercept"], entry["slope"]])
     close(fit.covariance * np.outer(per_unit, per_unit), entry["cov"])
 
 

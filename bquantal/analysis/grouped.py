@@ -17,10 +17,12 @@ from bquantal.core.table import Confidence, Summarised, estimate_table, level_en
 from bquantal.inference.groups import Groups
 from bquantal.inference.likelihood.batch import LineBatch
 from bquantal.inference.likelihood.common_slope import CommonSlope, ParallelTest
+from bquantal.inference.likelihood.failures import IN_BRIEF
 from bquantal.inference.likelihood.parametric import METHODS
 from bquantal.inference.problem import Options, Problem, prepare
 from bquantal.inference.protocol import Inference
 from bquantal.inference.scatter import joint_dispersion
+from bquantal.inference.single_level import SingleLevel
 
 _SUMMARY = ("floor", "ceiling", "loglik", "dispersion")
 
@@ -47,8 +49,10 @@ class GroupedFit(Summarised):
         batched: Any = self._batch.members if self._batch else []
         self._alone = np.setdiff1d(np.arange(len(groups)), batched).tolist()
         for index in self._alone:
-            if isinstance(error := self._fit(index), BquantalError):
-                self._failures[index] = Note(error.code, f"no fit: {error}")
+            if isinstance(fit := self._fit(index), BquantalError):
+                self._failures[index] = Note(fit.code, f"no fit: {fit}")
+            elif isinstance(fit.inference, SingleLevel):
+                self._failures[index] = Note("single-level", f"no fit: {IN_BRIEF['single-level']}")
 
     def _fit(self, index: int) -> Any:
         if index not in self._fits:
@@ -62,6 +66,12 @@ class GroupedFit(Summarised):
     def _fitted(self, indices: Any = None) -> dict[int, Fit]:
         indices = range(len(self)) if indices is None else indices
         return {index: self._fit(index) for index in indices if index not in self._failures}
+
+    @cached_property
+    def _shares(self) -> dict[int, Fit]:
+        """The groups at a single level. They have no curve, but they have a probability."""
+        single = (index for index, note in self._failures.items() if note.code == "single-level")
+        return {index: fit for index in single if isinstance(fit := self._fit(index), Fit)}
 
     def __getitem__(self, group: Any) -> Fit:
         if group not in self.groups:
@@ -79,7 +89,7 @@ class GroupedFit(Summarised):
 
     @property
     def failures(self) -> dict[Any, Note]:
-        """Why each group without a fit has none."""
+        """Why each group without a curve has none."""
         return {self.groups[index]: note for index, note in sorted(self._failures.items())}
 
     @cached_property
@@ -162,15 +172,46 @@ class GroupedFit(Summarised):
         interval: str | None = None,
         side: str = "both",
     ) -> pd.DataFrame:
-        """`Fit.probability` for each group, with a group column."""
+        """`Fit.probability` for each group, with a group column.
+
+        A group at a single level has exact limits there, and NaN at any other level.
+        """
         levels = np.atleast_1d(checks.column("level", levels))
         asked: dict[str, Any] = {"confidence": confidence, "interval": interval, "side": side}
         parts = [
             (np.full(len(levels), index), fit.probability(levels, **asked))
             for index, fit in self._fitted().items()
         ]
-        missing = [(i, level, note) for i, note in self._failures.items() for level in levels]
+        missing, has_curves = [], bool(parts)
+        for index, note in self._failures.items():
+            known = np.zeros(len(levels), bool)
+            # Beside curves, an interval that is named may be theirs.
+            if index in self._shares and (interval in (None, "exact") or not has_curves):
+                known = self._fit(index).inference.holds(levels)
+            if known.any():
+                table = self._shares[index].probability(levels[known], **asked)
+                parts.append((np.full(len(table), index), table))
+            missing += [(index, level, note) for level in levels[~known]]
         return self._joined(parts, missing, self.method, "level", levels)
+
+    def coefficients(
+        self, confidence: float = 0.95, *, side: str = "both", interval: str | None = None
+    ) -> pd.DataFrame:
+        """`Fit.coefficients`, indexed by group and parameter. A group without a fit has NaN."""
+        tables = {
+            index: fit.coefficients(confidence, side=side, interval=interval)
+            for index, fit in self._fitted().items()
+        }
+        if not tables:
+            raise InputError("No group has a fit, so none has coefficients; see fits.failures.")
+        first = next(iter(tables.values()))
+        parts = [tables.get(index, first * np.nan) for index in range(len(self))]
+        table = pd.concat(parts)
+        owners = self._index.repeat([len(part) for part in parts])
+        table.index = pd.MultiIndex.from_arrays([owners, table.index])
+        methods = dict.fromkeys(each.attrs["method"] for each in tables.values())
+        table.attrs["method"] = "; or ".join(methods)
+        return table
 
     def _joined(
         self, parts: list[Any], missing: list[Any], method: str, key: str, asked: Floats

@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bquantal.core import checks
+from bquantal.core import checks, notes
 from bquantal.core.axis import checked_levels
 from bquantal.core.checks import Floats
+from bquantal.core.errors import InputError
 from bquantal.core.likelihood import host_log_likelihoods
 from bquantal.core.notes import Note
 from bquantal.core.table import Confidence, Summarised, estimate_table, level_ends
 from bquantal.inference import scatter
+from bquantal.inference.likelihood.coefficients import Coefficient, coefficient_rows
+from bquantal.inference.likelihood.parametric import LinkCurve, Parametric
 from bquantal.inference.protocol import Inference, Row, Target, chosen_interval
+from bquantal.inference.single_level import SingleLevel
 from bquantal.models.function import listed
 
 
@@ -27,16 +31,22 @@ class Fit(Summarised):
         method: "mle" or "firth" for a link; otherwise the method in words.
 
     A link also has `link`, `location` and `scale`, and a `Model` has `model` and `at_bound`. Both
-    have `coefficients`, `covariance` and `standard_error(p)`. A local fit has `bandwidth`, `degree`
+    have `standard_error(p)`, and `coefficient_vector` with its `covariance`: a link's intercept and
+    slope or a model's parameters, then any floor and ceiling. A local fit has `bandwidth`, `degree`
     and `weights`; MRR1 has `mixing`, `bandwidth`, and its two parts as `parametric` and `local`.
+
+    Data at a single level have no curve. Their fit gives `probability` at that level, with exact
+    limits, and whatever needs a curve raises the "single-level" error.
     """
 
     def __init__(self, inference: Inference) -> None:
         self.inference = inference
-        self.data, self.log = inference.problem.data, inference.axis.log
+        self.data, self.log = inference.problem.data, inference.problem.options.log
 
     def __getattr__(self, name: str) -> Any:
         inference = vars(self).get("inference")
+        if isinstance(inference, SingleLevel) and name in LinkCurve.attributes:
+            inference.refuse()
         if inference is None or name not in inference.attributes:
             raise AttributeError(f"This fit has no {name!r}.")
         value = getattr(inference, name)
@@ -93,6 +103,7 @@ class Fit(Summarised):
             absolute: Read p as a probability, not as a share of the way from floor to ceiling.
         """
         inference, asked = self.inference, Confidence.of(confidence, side)
+        inference.require_curve()
         interval = chosen_interval(interval, side, inference.intervals)
         shares = checks.probabilities("p", p).tolist()
         found = [
@@ -126,6 +137,27 @@ class Fit(Summarised):
         values, remarks = inference.probability_rows(levels, asked.two_sided, interval)
         method = asked.label(inference.description, interval)
         return estimate_table(levels, values, remarks, method, side, (0.0, 1.0), "level")
+
+    def coefficients(
+        self, confidence: float = 0.95, *, side: str = "both", interval: str | None = None
+    ) -> pd.DataFrame:
+        """A row for each parameter, with the columns estimate, se, lower and upper.
+
+        A link's location is an L_p, and takes `interval` as in `quantile`. All other limits are by
+        the delta method: on the log for a scale, and on the log odds for a floor or a ceiling. A
+        parameter at one of its bounds has no standard error, and those bounds as its limits.
+        """
+        inference, asked = self.inference, Confidence.of(confidence, side)
+        inference.require_curve()
+        if not isinstance(inference, Parametric):
+            has_model = "parametric" in inference.attributes
+            advice = "Its model has: use fit.parametric.coefficients()." if has_model else ""
+            raise InputError(f"A {self.method} has no coefficients.", advice=advice)
+        rows, method = coefficient_rows(inference, asked, interval)
+        index = pd.Index(list(rows), name="parameter")
+        table = pd.DataFrame(list(rows.values()), index, list(Coefficient._fields), float)
+        table.attrs["method"] = method
+        return table
 
     def band(self, levels: Any = None, confidence: float = 0.95) -> pd.DataFrame:
         """Quick pointwise limits for the curve: a table of level, estimate, lower and upper.
@@ -189,7 +221,8 @@ class Fit(Summarised):
     @property
     def notes(self) -> list[Note]:
         """What a reader must know about the whole fit, each with its `code`."""
-        return [*self.inference.notes, self._scatter_note(), *self.inference.problem.notes]
+        on_scatter = [] if isinstance(self.inference, SingleLevel) else [self._scatter_note()]
+        return [*self.inference.notes, *on_scatter, *self.inference.problem.notes]
 
     def _scatter_note(self) -> Note:
         test, used = self.pearson_test, f"dispersion {self.dispersion:.3g}"
@@ -210,19 +243,23 @@ class Fit(Summarised):
 
     def describe(self) -> list[str]:
         """The method, the estimates and the notes, in a few lines."""
-        title, estimates = self.inference.title, self.parameters
-        if not self.inference.asymptotes.are_plain:
-            estimates = estimates | {"floor": self.floor, "ceiling": self.ceiling}
-        falls = " (a falling curve)" if self.inference.crosses_once and self.scale < 0 else ""
+        title = self.inference.title
         return [
             f"{title[0].upper()}{title[1:]}: "
             f"{self.data.responses.sum():.0f} responses in {self.data.trials.sum():.0f} trials",
-            listed(estimates | {"log-likelihood": self.loglik}) + falls,
+            *([] if isinstance(self.inference, SingleLevel) else [self._estimates()]),
             *(note.sentence for note in self.notes),
         ]
 
+    def _estimates(self) -> str:
+        estimates = self.parameters
+        if not self.inference.asymptotes.are_plain:
+            estimates = estimates | {"floor": self.floor, "ceiling": self.ceiling}
+        falls = " (a falling curve)" if self.inference.crosses_once and self.scale < 0 else ""
+        return listed(estimates | {"log-likelihood": self.loglik}) + falls
+
     def _summary_table(self) -> pd.DataFrame:
-        return self.quantile(0.5)
+        return pd.DataFrame() if isinstance(self.inference, SingleLevel) else self.quantile(0.5)
 
 
 def table_of_rows(

@@ -96,6 +96,9 @@ def fit(
                 raise
             lines = [error.cause, _BAYESIAN_INSTEAD]
         else:
+            if _has_only_shares(result):
+                _show_shares(result, asked, rest)
+                return
             asked |= {"p": p, "absolute": absolute}
             table = result.quantile(**asked)
             show(result.describe() + _gaps(result, table), table, plotted(result, **asked), **rest)
@@ -111,9 +114,42 @@ def _fitted(data: Any, model: dict[str, Any], robust: bool, firth: bool) -> Any:
     if robust:
         return bq.mrr1(data, **model)
     result = bq.fit(data, method="firth" if firth else "mle", **model)
-    if isinstance(result, bq.GroupedFit) and len(result.failures) == len(result) and not firth:
+    none_fitted = isinstance(result, bq.GroupedFit) and len(result.failures) == len(result)
+    if none_fitted and not firth and not _has_only_shares(result):
         raise bq.FitError("No maximum-likelihood estimate exists for any group.", "every-group")
     return result
+
+
+def _has_only_shares(result: Any) -> bool:
+    """Whether the data, or each of their groups, lie at a single level."""
+    if not isinstance(result, bq.GroupedFit):
+        return any(note.code == "single-level" for note in result.notes)
+    codes = [note.code for note in result.failures.values()]
+    return codes == ["single-level"] * len(result)
+
+
+def _show_shares(result: Any, asked: dict[str, Any], output: dict[str, Any]) -> None:
+    import pandas as pd
+
+    from bquantal.core.table import format_table
+
+    source = click.get_current_context().get_parameter_source
+    for name in ("p", "absolute", "plot"):
+        if source(name) is not click.core.ParameterSource.DEFAULT:
+            raise bq.InputError(
+                f"--{name} needs a curve, and data at a single level have none.", "single-level"
+            )
+    is_grouped = isinstance(result, bq.GroupedFit)
+    fits = [result[name] for name in result] if is_grouped else [result]
+    table = pd.concat([fit.probability(fit.data.level[0], **asked) for fit in fits])
+    if is_grouped:
+        table.insert(0, "group", list(result))
+    lines = ["No curves, as each group has a single level."] if is_grouped else result.describe()
+    caption = f"P(response) by {table.attrs['method']}:"
+    text = "\n".join([*lines, caption, format_table(table, None)])
+    # A probability of 0 is no open limit, as a level of 0 is on a log axis.
+    output["log"] = False
+    show(lines, table, plotted(result), text=text, **output)
 
 
 def _gaps(result: Any, table: Any) -> list[str]:

@@ -77,6 +77,9 @@ class Inference(ABC):
         # A method that estimates the floor or the ceiling fills it in.
         self.asymptotes: Asymptotes = problem.asymptotes
 
+    def require_curve(self) -> None:  # noqa: B027
+        """Raises if the data determine no curve."""
+
     @abstractmethod
     def band(self, position: Floats) -> Band:
         """The probability of a response at each position, with its variance."""

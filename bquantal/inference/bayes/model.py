@@ -19,7 +19,7 @@ from bquantal.core.likelihood import log_coefficients, log_terms, scattered_term
 from bquantal.core.links import LINKS, LinkLike
 from bquantal.core.rows import Rows
 from bquantal.inference import scatter
-from bquantal.inference.likelihood.line_fit import maximum_likelihood
+from bquantal.inference.likelihood.line_fit import fitted_curve
 from bquantal.inference.problem import Options, Problem
 from bquantal.models.asymptotes import ASYMPTOTE_PRIOR, ESTIMATE
 from bquantal.models.curve import Curve
@@ -219,7 +219,7 @@ def _pearson_test(problem: Problem) -> scatter.PearsonTest | None:
         candidates = [problem, logit] if function.can_be_fitted else [logit]
     for candidate in candidates:
         try:
-            return maximum_likelihood(candidate).pearson_test
+            return fitted_curve(candidate).pearson_test
         except BquantalError:
             continue
     return None

@@ -27,10 +27,10 @@ from bquantal.core.rows import Rows
 from bquantal.inference.groups import Groups
 from bquantal.inference.likelihood.failures import IN_BRIEF
 from bquantal.inference.likelihood.line import Line, LineMaximum, fit_line
+from bquantal.inference.likelihood.line_fit import line_intervals
 from bquantal.inference.likelihood.modified_root import ModifiedRoot
 from bquantal.inference.likelihood.tangents import modified_limits, profile_limits
 from bquantal.inference.problem import Options
-from bquantal.inference.likelihood.line_fit import line_intervals
 from bquantal.inference.protocol import R_STAR, chosen_interval, level_row
 from bquantal.inference.scatter import Dispersion, pearson_tests, stretched
 from bquantal.models.asymptotes import Asymptotes

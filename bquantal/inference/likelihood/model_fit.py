@@ -96,6 +96,7 @@ class FunctionFit(Parametric):
                 "no-convergence",
                 "The data may not determine every parameter. Give bounds, or better start values.",
             )
+        self.bounds = self.curve_model.named(zip(peak.lower, peak.upper, strict=True))
         self._room = np.where(np.isfinite(width), width, 1e4 * profile.unit)
         slack = np.minimum(peak.theta - peak.lower, peak.upper - peak.theta)
         is_held = slack < 1e-7 * np.where(np.isfinite(width), width, profile.unit)

@@ -29,7 +29,7 @@ class Parametric(Inference):
 
     method = "mle"
     intervals: tuple[str, ...] = ("profile", "delta")
-    attributes: tuple[str, ...] = ("coefficients", "covariance", "standard_error")
+    attributes: tuple[str, ...] = ("coefficient_vector", "covariance", "standard_error")
 
     def __init__(self, problem: Problem, model: CurveModel, theta: Floats) -> None:
         super().__init__(problem)
@@ -103,14 +103,14 @@ class Parametric(Inference):
         return self._asymptote_jacobian @ self.theta_covariance @ self._asymptote_jacobian.T
 
     @property
-    def coefficients(self) -> Floats:
+    def coefficient_vector(self) -> Floats:
         """A link's intercept and slope in x, or a model's parameters; then any asymptotes."""
         own = self._coefficient_jacobian[: len(self.curve_model.family.names)] @ self.theta
         return own if self.asymptotes.are_plain else np.append(own, self.asymptotes.ends)
 
     @property
     def covariance(self) -> Floats:
-        """Of `coefficients`: the inverse expected information, times the dispersion."""
+        """Of `coefficient_vector`: the inverse expected information, times the dispersion."""
         jacobian = self._coefficient_jacobian
         return self.dispersion.factor * jacobian @ self.theta_covariance @ jacobian.T
 

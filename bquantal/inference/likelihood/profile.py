@@ -30,7 +30,7 @@ _LOG_ODDS_RANGE = (-700.0, 36.0)
 class Profile(NamedTuple):
     """`peaks` are the maxima of the objective, the highest first.
 
-    `root` may take the place of the root of the likelihood ratio, for the best curve through a point.
+    `root` may replace the root of the likelihood ratio, given the best curve through a point.
     """
 
     objective: Objective
