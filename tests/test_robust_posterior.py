@@ -6,7 +6,13 @@ import numpyro.distributions as dist
 import pytest
 
 import bquantal as bq
-from bquantal.inference.bayes.robust_draws import crossing_draws, level_draws, local_draws, paired
+from bquantal.inference.bayes.robust_draws import (
+    crossing_draws,
+    level_draws,
+    local_draws,
+    paired,
+    with_open_tails,
+)
 
 VELOCITY = np.linspace(1432, 2773, 10)
 LOGIT = bq.Curve("logit", 2100, 170)
@@ -80,6 +86,17 @@ def test_pairing_keeps_the_errors_of_both_parts_together():
     partners = paired(fit, first, second)
     np.testing.assert_array_equal(np.sort(partners, axis=0), np.sort(second, axis=0))
     assert np.corrcoef(first.mean(axis=1), partners.mean(axis=1))[0, 1] > 0.9
+
+
+def test_draws_near_an_end_become_symmetric_on_the_arcsine_scale():
+    skewed = np.random.default_rng(0).lognormal(np.log(0.004), 0.6, 1001)
+    curves = np.column_stack([skewed, 1 - skewed, skewed - np.median(skewed) + 0.5])
+    low, high, central = with_open_tails(curves).T
+    lower, middle, upper = np.arcsin(np.sqrt(np.quantile(low, [0.05, 0.5, 0.95])))
+    assert middle - lower == pytest.approx(upper - middle, rel=0.01)
+    np.testing.assert_allclose(*(np.quantile(x, [0.5, 0.95]) for x in (low, skewed)))
+    np.testing.assert_allclose([1 - high, central], [low, curves[:, 2]], atol=1e-12)
+    assert (np.diff(low[skewed.argsort()]) >= 0).all()
 
 
 def test_local_draws_vary_as_refits_to_new_data_do():

@@ -21,7 +21,13 @@ from bquantal.inference.bayes.coordinates import with_shares
 from bquantal.inference.bayes.draws import relative_curves
 from bquantal.inference.bayes.model import BayesModel
 from bquantal.inference.bayes.predictive import simulated
-from bquantal.inference.bayes.robust_draws import interpolated, level_draws, local_draws, paired
+from bquantal.inference.bayes.robust_draws import (
+    interpolated,
+    level_draws,
+    local_draws,
+    paired,
+    with_open_tails,
+)
 from bquantal.inference.bayes.sampling import Request, Sample
 from bquantal.inference.robust.mixing import log_score
 from bquantal.inference.robust.mrr1 import Mrr1
@@ -77,7 +83,7 @@ def mixed(
     shares = relative_curves(model.rows, model.rows.signed(parameters), fit.axis.x_at(fit.grid))
     f = ends.absolute(np.nan_to_num(shares))
     g = paired(fit, f, local_draws(fit, len(mixing), random))
-    curves = np.clip(g + mixing[:, None] * (f - g), *ends.ends)
+    curves = np.clip(with_open_tails(g + mixing[:, None] * (f - g)), *ends.ends)
 
     crossed = curves if request.absolute else ends.relative(curves)
     lowest, highest, count = np.stack([level_draws(fit.grid, crossed, p) for p in request.p], -1)

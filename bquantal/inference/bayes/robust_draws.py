@@ -47,6 +47,25 @@ def paired(fit: Mrr1, parametric: Floats, local: Floats) -> Floats:
     return partners
 
 
+def with_open_tails(curves: Floats) -> Floats:
+    """Where the median curve nears 0 or 1, let the draws spread toward that end as they do from it.
+
+    Every draw has a share of the model, so a model with too heavy a tail keeps them all from the
+    end. Here the outer half moves to the mirror image of the inner half on the arcsine scale, on
+    which the band of `mrr1` is symmetric too. Ranks are kept, and nothing moves at a median of 0.5.
+    """
+    order = curves.argsort(axis=0)
+    angles = np.arcsin(np.sqrt(np.take_along_axis(curves, order, 0).clip(0, 1)))
+    middle = np.median(angles, axis=0)
+    # From 1 at a median of 0 to -1 at a median of 1.
+    lowness = np.cos(2 * middle)
+    is_outer = lowness * (middle - angles) > 0
+    angles += is_outer * np.abs(lowness) * (2 * middle - angles[::-1] - angles)
+    moved = np.empty_like(curves)
+    np.put_along_axis(moved, order, np.sin(angles.clip(0, np.pi / 2)) ** 2, 0)
+    return moved
+
+
 def interpolated(grid: Floats, curves: Floats, position: Floats) -> Floats:
     place = np.interp(position, grid, np.arange(len(grid)))
     left = np.minimum(place.astype(int), len(grid) - 2)
