@@ -44,7 +44,9 @@ def test_asymptotes_match_r(shared):
             log = curve["transform"] != "none"
             fit = bq.fit(data, entry["link"], log=log, floor=floor, ceiling=ceiling, dispersion=1)
             expected = [entry[name] for name in ("intercept", "slope", "lower", "upper")]
-            np.testing.assert_allclose(fit.coefficients * per_unit, expected, rtol=1e-6, atol=1e-9)
+            np.testing.assert_allclose(
+                fit.coefficient_vector * per_unit, expected, rtol=1e-6, atol=1e-9
+            )
             covariance = fit.covariance * np.outer(per_unit, per_unit)
             np.testing.assert_allclose(covariance, entry["cov"], rtol=1e-5, atol=1e-10)
             for name in ("loglik", "deviance", "pearson"):
@@ -94,10 +96,19 @@ def test_the_global_maximum_with_a_floor(shared):
 
 def test_one_sided_bounds():
     fit = bq.fit(BUDWORMS, log=True)["M"]
-    both = numbers(fit.quantile(0.99, 0.9))
+    both = numbers(fit.quantile(0.99, 0.9, interval="r*"))
     assert numbers(fit.quantile(0.99, side="upper")) == pytest.approx([both[0], 0, both[2]])
     assert numbers(fit.quantile(0.99, side="lower")) == pytest.approx([*both[:2], np.inf])
     assert numbers(fit.probability(both[2], side="lower"))[1:] == pytest.approx([0.99, 1])
+
+
+def test_a_group_with_a_floor_says_that_its_bound_is_the_profiles():
+    level, responses = np.r_[CONTROLS.level, DOSES], np.r_[CONTROLS.responses, 1, 4, 9, 13, 18]
+    fits = bq.fit(bq.Data(level, responses, 20, ["floor"] * 6 + ["plain"] * 5), log=True)
+    table = fits.quantile(side="upper")
+    assert "r* upper bound" in table.attrs["method"]
+    assert [note.codes for note in table.note] == [("relative", "other-method"), ()]
+    assert "profile upper bound" in table.note[0]
 
 
 def test_probability_limits_with_a_floor_invert_those_of_the_level():
@@ -121,8 +132,9 @@ def test_groups_match_their_single_fits_and_failures_keep_their_rows():
         if rows.estimate.isna().all():
             failed += 1
             assert rows.note.str.contains("no fit").all()
-            with pytest.raises(bq.BquantalError, match=name):
-                fits[name]
+            is_single = fits.failures[name].code == "single-level"
+            with pytest.raises(bq.BquantalError, match="single level" if is_single else name):
+                fits[name].quantile()
         else:
             single = fits[name].quantile([0.5, 0.9])
             np.testing.assert_allclose(numbers(rows), numbers(single), rtol=1e-5)
