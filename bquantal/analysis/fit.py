@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from bquantal.analysis.grouped import GroupedFit
-from bquantal.analysis.result import Fit
+from bquantal.analysis.origin import curve_settings, origin_of, result_for
 from bquantal.core import checks
 from bquantal.core.data import Data
 from bquantal.core.devices import on_device
@@ -28,34 +28,38 @@ def analyse(
     infer: Callable[[Problem], Inference],
     method: str,
     device: Any = None,
+    design: Any = None,
 ) -> Any:
     """Run a method on the data, or on each of their groups."""
     groups = Groups(data, options.log)
+    result = result_for(groups, origin_of(data, design), search=design is None)
     with on_device(device):
         if len(groups) > 1:
-            return GroupedFit(groups, options, infer, method)
-        return Fit(infer(prepare(groups.data, options)))
+            return GroupedFit(groups, options, infer, method, result)
+        return result(infer(prepare(groups.data, options)))
 
 
 def fit(
     data: Data,
-    link: LinkLike = "logit",
+    link: LinkLike | None = None,
     *,
     model: ModelLike | None = None,
-    log: bool = False,
+    log: bool | None = None,
     method: str = "mle",
     dispersion: float | None = None,
     floor: Any = None,
     ceiling: Any = None,
+    design: Any = None,
     device: Any = None,
 ) -> Any:
     """Fit P(response) = floor + (ceiling - floor) * G((level - location) / scale).
 
-    Returns a `Fit` or, for data in several groups, a `GroupedFit` with one fit for each.
+    Returns a `Fit` or, for data in several groups, a `GroupedFit` with one fit for each. The data
+    of a test or a journal bring their design, and its link, log, floor and ceiling as defaults.
 
     Args:
         data: The observations.
-        link: "logit", "probit", "cloglog", "cauchit", or a `Link` of your own.
+        link: "logit" (the default), "probit", "cloglog", "cauchit", or a `Link` of your own.
         model: A `Model`, such as `ShatterGap()`, to take the place of G.
         log: Fit in ln(level). Rows at level 0 are then controls, and if any responded the floor is
             estimated. A group that holds only controls serves all the others.
@@ -63,24 +67,31 @@ def fit(
         dispersion: The factor on the binomial variance. By default it is estimated where Pearson's
             test finds extra scatter, and is 1 otherwise.
         floor, ceiling: A number, or "estimate".
+        design: The sequential design that chose the levels, to which limits are then calibrated.
+            Rows must be in test order. False says that the levels were fixed in advance. Without
+            it, a cautious design stands in if the levels seem to have followed the responses.
         device: "cpu", "gpu" or a JAX device. By default small jobs stay on the CPU.
 
     Raises:
         FitError: No maximum exists. The message says why, and what to do instead.
     """
-    options = Options.checked(link, model, log, floor, ceiling, dispersion)
+    origin = origin_of(data, design)
+    curve = curve_settings(
+        origin, model is not None, link=link, log=log, floor=floor, ceiling=ceiling
+    )
+    options = Options.checked(model=model, dispersion=dispersion, **curve)
     firth = checks.one_of("method", method, METHODS) == "firth"
     if firth:
-        require_plain_link(options, Asymptotes.checked(floor, ceiling))
-    return analyse(data, options, partial(maximum_likelihood, firth=firth), method, device)
+        require_plain_link(options, Asymptotes.checked(options.floor, options.ceiling))
+    return analyse(data, options, partial(maximum_likelihood, firth=firth), method, device, design)
 
 
 def mrr1(
     data: Data,
-    link: LinkLike = "logit",
+    link: LinkLike | None = None,
     *,
     model: ModelLike | None = None,
-    log: bool = False,
+    log: bool | None = None,
     bandwidth: Bandwidth = "average",
     degree: int | None = None,
     mixing: float | str = "leave-one-out",
@@ -110,7 +121,11 @@ def mrr1(
         checks.require(0 <= mixing <= 1, "mixing", mixing, "it must lie from 0 to 1")
     checks.one_of("monotone", monotone, [False, True, "rising", "falling"])
     check_bandwidth(bandwidth, 1 if degree is None else degree)
-    options = Options.checked(link, model, log, floor, ceiling, dispersion)
+    origin = origin_of(data)
+    curve = curve_settings(
+        origin, model is not None, link=link, log=log, floor=floor, ceiling=ceiling
+    )
+    options = Options.checked(model=model, dispersion=dispersion, **curve)
     infer = partial(Mrr1, bandwidth=bandwidth, degree=degree, rule=mixing, monotone=monotone)
     return analyse(data, options, infer, "model-robust (MRR1)", device)
 
@@ -120,7 +135,7 @@ def local_fit(
     bandwidth: Bandwidth = "average",
     degree: int = 1,
     *,
-    log: bool = False,
+    log: bool | None = None,
     dispersion: float | None = None,
 ) -> Any:
     """Fit a logit near each level, weighting the data by the Epanechnikov kernel.
@@ -133,5 +148,6 @@ def local_fit(
         degree: 1 for a local line in the log odds, 2 for a local parabola.
     """
     check_bandwidth(bandwidth, degree)
-    options = Options.checked(log=log, dispersion=dispersion)
+    log = curve_settings(origin_of(data), True, log=log)["log"]
+    options = Options.checked(log=bool(log), dispersion=dispersion)
     return analyse(data, options, partial(LocalFit.of, bandwidth=bandwidth, degree=degree), "local")

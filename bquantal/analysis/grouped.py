@@ -34,7 +34,12 @@ class GroupedFit(Summarised):
     """
 
     def __init__(
-        self, groups: Groups, options: Options, infer: Callable[[Problem], Inference], method: str
+        self,
+        groups: Groups,
+        options: Options,
+        infer: Callable[[Problem], Inference],
+        method: str,
+        result: Callable[[Inference], Fit] = Fit,
     ) -> None:
         self.data, self.groups, self.log = groups.data, groups.names, options.log
         self.link, self.method = options.link, method
@@ -42,9 +47,8 @@ class GroupedFit(Summarised):
         self._is_link_fit = options.function is None and method in METHODS
         self._fits: dict[int, Fit | BquantalError] = {}
         # Small groups of a plain link are fitted side by side, and the others one by one.
-        self._batch = (
-            LineBatch.of(groups, options, method == "firth") if self._is_link_fit else None
-        )
+        self._result, is_plain = result, self._is_link_fit and result is Fit
+        self._batch = LineBatch.of(groups, options, method == "firth") if is_plain else None
         self._failures = dict(self._batch.failures) if self._batch else {}
         batched: Any = self._batch.members if self._batch else []
         self._alone = np.setdiff1d(np.arange(len(groups)), batched).tolist()
@@ -58,7 +62,7 @@ class GroupedFit(Summarised):
         if index not in self._fits:
             try:
                 problem = prepare(self._groups.part(index), self._options)
-                self._fits[index] = Fit(self._infer(problem))
+                self._fits[index] = self._result(self._infer(problem))
             except BquantalError as error:
                 self._fits[index] = error
         return self._fits[index]
@@ -253,7 +257,8 @@ class GroupedFit(Summarised):
         checks.require(reference in self.groups, "reference", reference, "there is no such group")
         index = self.groups.index(reference)
         limits, _, remarks = zip(*self._common_slope.potency(index, asked.level), strict=True)
-        method = asked.label("a common slope", "Fieller")
+        kind = "Fieller" if self._result is Fit else "uncalibrated Fieller"
+        method = asked.label("a common slope", kind)
         table = estimate_table(np.zeros(len(self)), limits, remarks, method).drop(columns="p")
         table.insert(0, "group", self._index)
         table.insert(4, "reference", self._index[[index] * len(self)])

@@ -11,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from bquantal.analysis import inference_data
+from bquantal.analysis.origin import curve_settings, origin_of
 from bquantal.analysis.summary import summary
 from bquantal.core import checks, notes
 from bquantal.core.data import Data
@@ -36,8 +37,8 @@ def posterior(
     data: Data,
     p: Any = 0.5,
     *,
-    link: LinkLike = "logit",
-    log: bool = False,
+    link: LinkLike | None = None,
+    log: bool | None = None,
     prior: Any = None,
     model: Callable[..., Any] | None = None,
     direction: str | None = None,
@@ -78,7 +79,9 @@ def posterior(
     Warns:
         SamplingWarning: Three attempts all left divergences, a high R-hat or a low ESS.
     """
-    groups, p = Groups(data, bool(log)), checks.probabilities("p", p)
+    given = {"link": link, "log": log, "floor": floor, "ceiling": ceiling}
+    curve = curve_settings(origin_of(data), model is not None, **given)
+    groups, p = Groups(data, bool(curve["log"])), checks.probabilities("p", p)
     chains, draws = checks.whole("chains", chains, 1, 64), checks.whole("draws", draws, 10, 10**6)
     _check_size(groups, chains * draws, pool, robust or model is not None, pointwise)
     if pool:
@@ -91,7 +94,9 @@ def posterior(
     from bquantal.inference.bayes.model import Assumptions
     from bquantal.inference.bayes.sampling import Request
 
-    assumed = Assumptions.checked(link, log, prior, model, direction, floor, ceiling, dispersion)
+    assumed = Assumptions.checked(
+        prior=prior, model=model, direction=direction, dispersion=dispersion, **curve
+    )
     warmup, is_one_run = 300 if model is None and not pool else 1000, pool or len(groups) < 2
     settings = nuts.Settings(chains, draws, warmup, progress and is_one_run)
     request = Request(p, bool(absolute), settings, pointwise)
@@ -191,7 +196,12 @@ def _description(sample: Sample, assumed: Assumptions, request: Request) -> tupl
 
 
 def numpyro_model(
-    data: Data, *, link: LinkLike = "logit", log: bool = False, prior: Any = None, **options: Any
+    data: Data,
+    *,
+    link: LinkLike | None = None,
+    log: bool | None = None,
+    prior: Any = None,
+    **options: Any,
 ) -> Callable[[], dict[str, Any]]:
     """The model that `posterior` samples, to run with NumPyro yourself or to call inside your own.
 
@@ -201,5 +211,8 @@ def numpyro_model(
     from bquantal.inference.bayes.model import Assumptions, BayesModel
 
     require_one_group(data)
-    assumed = Assumptions.checked(link, log, prior, **options)
+    ends = {name: options.pop(name, None) for name in ("floor", "ceiling")}
+    has_model = options.get("model") is not None
+    curve = curve_settings(origin_of(data), has_model, link=link, log=log, **ends)
+    assumed = Assumptions.checked(prior=prior, **curve, **options)
     return BayesModel.of(prepare(data, assumed.options), assumed).numpyro_model()

@@ -6,8 +6,16 @@ import click
 
 import bquantal as bq
 from bquantal.cli.output import options, output_options, plotted, show
-from bquantal.cli.settings import confidence_option, curve_options, side_option
-from bquantal.lab.journal import Journal, is_journal
+from bquantal.cli.settings import (
+    DESIGNS,
+    absolute_option,
+    build,
+    confidence_option,
+    curve_options,
+    guess_options,
+    side_option,
+    take_settings,
+)
 
 _READING = ("level", "responses", "trials", "group", "responded", "decimal", "sheet")
 _LEFT_TO_THE_POSTERIOR = {
@@ -29,13 +37,6 @@ def _column(_: Any, __: Any, text: str | None) -> Any:
     return False if text == "none" else text
 
 
-def _curve_of(journal: Journal) -> dict[str, Any]:
-    """The link, axis and asymptotes of a test's design."""
-    design = next(event["design"] for event in reversed(journal.read()) if "design" in event)
-    stored = {name: design.get(name) for name in ("link", "log", "floor", "ceiling")}
-    return {name: value for name, value in stored.items() if isinstance(value, str | float | bool)}
-
-
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False))
 @click.option("--p", "-p", type=float, multiple=True, default=[0.5], help="Repeat for several.")
@@ -48,12 +49,20 @@ def _curve_of(journal: Journal) -> dict[str, Any]:
     click.option("--bayes", "--bayesian", is_flag=True, help="The posterior, by NUTS."),
     click.option("--floor", callback=_asymptote, help='A number, or "estimate".'),
     click.option("--ceiling", callback=_asymptote, help='A number, or "estimate".'),
-    click.option(
-        "--absolute",
-        is_flag=True,
-        help="Read p as a probability, not relative to floor and ceiling.",
-    ),
+    absolute_option,
     click.option("--dispersion", type=float, help="1 turns off widening for extra scatter."),
+    click.option(
+        "--design",
+        "design_name",
+        type=click.Choice([*DESIGNS, "none"], case_sensitive=False),
+        help="The design that chose a shot list's levels, with its settings below; or none.",
+    ),
+    guess_options,
+    click.option(
+        "--interval",
+        type=click.Choice(["calibrated", "profile", "r*", "fieller", "delta"]),
+        help="[default: calibrated for a sequential test; else profile, or r* for one side]",
+    ),
     click.option("--seed", type=int, default=0),
     click.option("--level", help="The column of levels."),
     click.option("--responses", help="The column of responses."),
@@ -74,28 +83,31 @@ def fit(
     bayes: bool,
     absolute: bool,
     seed: int,
+    design_name: str | None,
+    interval: str | None,
     **rest: Any,
 ) -> None:
     """Estimate L_p from a CSV or TSV file, a workbook or a journal."""
     data = bq.read(file, **{name: rest.pop(name) for name in _READING})
     model = {name: rest.pop(name) for name in ("link", "log", "dispersion", "floor", "ceiling")}
     model = {name: value for name, value in model.items() if value is not None}
-    if is_journal(file):
-        model = _curve_of(Journal(file)) | {
-            name: value for name, value in model.items() if value is not False
-        }
+    model["log"] |= bool(data.origin and data.origin.curve["log"])
+    design = _design(design_name, rest, model, p[0])
+    if (bayes and (interval or design is not None)) or (robust and design is not None):
+        raise click.UsageError("--design and --interval do not apply to this method.")
     if firth and (robust or bayes):
         raise click.UsageError("--firth cannot be combined with --robust or --bayes.")
     asked: dict[str, Any] = {"confidence": confidence, "side": side}
     rest["log"], lines = model.get("log", False), []
     if not bayes:
         try:
-            result = _fitted(data, model, robust, firth)
+            result = _fitted(data, model, robust, firth, design)
         except bq.BquantalError as error:
-            if firth or error.code not in _LEFT_TO_THE_POSTERIOR:
+            if firth or interval or error.code not in _LEFT_TO_THE_POSTERIOR:
                 raise
             lines = [error.cause, _BAYESIAN_INSTEAD]
         else:
+            asked["interval"] = interval
             if _has_only_shares(result):
                 _show_shares(result, asked, rest)
                 return
@@ -110,10 +122,21 @@ def fit(
     show(lines + summary.describe(), summary.table, plotted(result, **asked), **rest)
 
 
-def _fitted(data: Any, model: dict[str, Any], robust: bool, firth: bool) -> Any:
+def _design(name: str | None, given: dict[str, Any], model: dict[str, Any], p: float) -> Any:
+    settings = take_settings(given)
+    if name is None or name == "none":
+        if settings:
+            raise click.UsageError(
+                "The guess, limits and levels are a design's: give --design too."
+            )
+        return None if name is None else False
+    return build(name, settings | {"p": p} | {k: model[k] for k in ("link", "log") if k in model})
+
+
+def _fitted(data: Any, model: dict[str, Any], robust: bool, firth: bool, design: Any) -> Any:
     if robust:
         return bq.mrr1(data, **model)
-    result = bq.fit(data, method="firth" if firth else "mle", **model)
+    result = bq.fit(data, method="firth" if firth else "mle", design=design, **model)
     none_fitted = isinstance(result, bq.GroupedFit) and len(result.failures) == len(result)
     if none_fitted and not firth and not _has_only_shares(result):
         raise bq.FitError("No maximum-likelihood estimate exists for any group.", "every-group")

@@ -40,13 +40,9 @@ curve_options = options(
     ),
     click.option("--log", is_flag=True, help="Work in ln(level)."),
 )
-design_options = options(
-    click.option(
-        "--p", "-p", type=float, default=0.5, help="The share of responses whose level is wanted."
-    ),
+guess_options = options(
     click.option("--location", type=float, help="Your guess of the curve's location."),
     click.option("--scale", type=float, help="Your guess of its scale; negative if it falls."),
-    curve_options,
     click.option(
         "--limits", type=(float, float), help="The lowest and highest level of the apparatus."
     ),
@@ -59,11 +55,18 @@ design_options = options(
         help="A level that can be set; repeat for each.",
     ),
 )
+design_options = options(
+    click.option(
+        "--p", "-p", type=float, default=0.5, help="The share of responses whose level is wanted."
+    ),
+    curve_options,
+    guess_options,
+)
 
 
 def take_settings(given: dict[str, Any]) -> dict[str, Any]:
     """Remove the design's settings from a command's options."""
-    settings = {name: given.pop(name) for name in _SETTINGS}
+    settings = {name: given.pop(name, None) for name in _SETTINGS}
     return {name: value for name, value in settings.items() if value is not None and value != ()}
 
 

@@ -11,6 +11,7 @@ from bquantal.core import checks
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import is_traced
 from bquantal.core.errors import InputError
+from bquantal.core.origin import Origin
 
 MAX_ROWS = 20_000_000
 
@@ -84,7 +85,7 @@ class Data(Counts):
     Those of a live test or a journal have an `origin`, from which a fit takes the design.
     """
 
-    origin: Any = None
+    origin: Origin | None = None
 
     def __init__(self, level: Any, responses: Any, trials: Any = 1, group: Any = None) -> None:
         self.level, self.responses, self.trials = _columns(level, responses, trials, whole=True)

@@ -1,7 +1,7 @@
 """The estimate of a live test, as a table with its caveats."""
 
 import math
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any
 
 import jax
@@ -73,25 +73,36 @@ def table(
     if not design.asymptotes.are_plain:
         general.append(notes.ABSOLUTE if absolute else notes.RELATIVE)
 
-    def row(share: float) -> tuple[Estimate, list[Note]]:
-        if not 0 < share < 1:
-            edge = level_ends(design.log)[bool((share > 0) == (design.scale > 0))]
-            return Estimate(np.nan, edge, edge, None, np.nan), [notes.NEVER_REACHED]
-        method, found = by(name, share)
+    if interval == "calibrated":
+        general += calibrated.notes
+
+    def row(shares: list[float]) -> tuple[Estimate, list[Note]]:
+        if not 0 < shares[0] < 1:
+            return Estimate(*[np.nan] * 5), [notes.NEVER_REACHED]
+        method, found = by(name, shares[0])
         remarked = _prior_notes(design, method, data, found)
         if interval == "calibrated":
-            lower, upper, of_limits = calibrated.level(share, asked)
-            found, remarked = found._replace(lower=lower, upper=upper), remarked + of_limits
+            lower, upper, of_limits = calibrated.level(shares, asked)
+            remarked += of_limits
+        else:
+            edges = level_ends(design.log)[:: 1 if (design.scale or 1) > 0 else -1]
+            spans = [by(name, s)[1][1:3] if 0 < s < 1 else [edges[s > 0]] for s in shares[1:]]
+            lower, upper = (pick(chain(found[1:3], *spans)) for pick in (min, max))
+        found = found._replace(lower=lower, upper=upper)
         of_level = _on_level(found, data, method.log)
         return found, remarked + (of_level if data.has_both_outcomes else [notes.ONE_OUTCOME])
 
-    rows = [[row(share) for share in each] for each in shares]
-    limits = [_spanning([found for found, _ in each]) for each in rows]
-    label = asked.label(ESTIMATORS[name], INTERVALS[interval])
-    row_notes, ends = [general + each[0][1] for each in rows], level_ends(design.log)
-    table = estimate_table(np.array(given), limits, row_notes, label, asked.side, ends)
+    rows, row_notes = zip(*map(row, shares), strict=True)
+    table = estimate_table(
+        np.array(given),
+        [found[:3] for found in rows],
+        [general + own for own in row_notes],
+        asked.label(ESTIMATORS[name], INTERVALS[interval]),
+        asked.side,
+        level_ends(design.log),
+    )
     if requirement is not None:
-        below = np.array([each[0][0].chance_below for each in rows])
+        below = np.array([found.chance_below for found in rows])
         table.insert(4, "chance_below", below)
         table.insert(5, "chance_above", 1 - below)
     return table
@@ -118,13 +129,6 @@ def _shares(driver: Driver, chances: list[float], asked: Confidence) -> list[lis
 @compiled
 def _layer_masses(design: Driven, state: Any) -> Any:
     return jax.nn.logsumexp(design.posterior(state).layers, axis=(1, 2))
-
-
-def _spanning(found: list[Any]) -> list[float]:
-    """The first estimate, within limits that hold all the intervals."""
-    if math.isnan(found[0].level):
-        return [math.nan] * 3
-    return [found[0].level, min(each.lower for each in found), max(each.upper for each in found)]
 
 
 def remarks(driver: Driver) -> list[Note]:

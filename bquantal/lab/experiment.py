@@ -16,6 +16,7 @@ from bquantal.core.checks import Floats
 from bquantal.core.data import Data
 from bquantal.core.errors import BquantalError, InputError, JournalError
 from bquantal.core.notes import Note
+from bquantal.core.origin import CURVE_SETTINGS, Origin
 from bquantal.core.table import Confidence, Summarised
 from bquantal.designs.estimators import Estimator
 from bquantal.designs.guess import frame_of
@@ -26,12 +27,11 @@ from bquantal.lab import estimates, stopping
 from bquantal.lab.driver import Driver
 from bquantal.lab.history import running_estimates
 from bquantal.lab.journal import Event, Journal, now
-from bquantal.lab.origin import CURVE_SETTINGS, designs_of, latest_design, schedule_of
+from bquantal.lab.origin import designs_of, latest_design, schedule_of
 from bquantal.lab.record import Record, Run, as_data, as_rows
 from bquantal.lab.settings import from_json, to_json
 from bquantal.simulation.calibration.calibration import Calibration
 from bquantal.simulation.calibration.limits import CalibratedRuns
-from bquantal.simulation.calibration.origin import Origin
 from bquantal.simulation.calibration.schedule import Schedule
 
 MAX_BATCH = 1000
@@ -243,9 +243,8 @@ class Experiment(Summarised):
     @property
     def data(self) -> Data:
         """The runs so far, in order, without any fake data. `bq.fit` takes the design from them."""
-        data, design = as_data(self._record.runs), self._driver.design
-        curve = {name: getattr(design, name) for name in CURVE_SETTINGS}
-        data.origin = Origin(curve, copy(self)._replayed)
+        data = as_data(self._record.runs)
+        data.origin = Origin.of(self._driver.design, copy(self)._replayed)
         return data
 
     @property

@@ -44,7 +44,7 @@ def running_estimates(
         bounds = found[1:3]
         if ladder:
             cutoffs = ladder.at(count) if count < len(driver.runs) else None
-            bounds = whole._replace(runs=runs).level(own.p, asked, cutoffs)[:2]
+            bounds = whole._replace(runs=runs).level([own.p], asked, cutoffs)[:2]
         rows.append([found.level, *bounds, method.name])
     table = pd.DataFrame(rows, columns=["estimate", "lower", "upper", "estimator"])
     return table.astype({"estimate": float, "lower": float, "upper": float})

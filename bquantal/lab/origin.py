@@ -6,14 +6,13 @@ from typing import Any
 
 from bquantal.core.errors import JournalError
 from bquantal.core.links import as_link
+from bquantal.core.row_order import followed_responses
 from bquantal.designs.protocol import Driven
 from bquantal.lab.journal import Event
 from bquantal.lab.record import Record, as_data
 from bquantal.lab.settings import from_json
 from bquantal.simulation.calibration.schedule import Schedule, Turn
-from bquantal.simulation.calibration.stand_in import followed_responses, stand_in
-
-CURVE_SETTINGS = ("link", "log", "floor", "ceiling")
+from bquantal.simulation.calibration.stand_in import stand_in
 
 
 def latest_design(events: Sequence[Event]) -> Event:

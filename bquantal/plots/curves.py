@@ -44,11 +44,15 @@ def fit(ax: Any, fit: Fit, p: Any = 0.5, confidence: float = 0.95, **asked: Any)
     named(ax.plot(levels, fit.predict(levels), color=MAIN), label)
     if inference.crosses_once:
         sparse = levels[np.linspace(0, len(levels) - 1, _BAND_POINTS).astype(int)]
-        limits = fit.probability(sparse, confidence)
+        limits = fit.probability(sparse, confidence, interval=_of_band(asked.get("interval")))
     else:
         limits = fit.band(confidence=confidence)
     marks.band(ax, limits["level"], limits["lower"], limits["upper"], confidence)
     marks.quantiles(ax, table, fit.predict(table["estimate"]))
+
+
+def _of_band(interval: str | None) -> str | None:
+    return "profile" if interval == "fieller" else interval
 
 
 def grouped_fit(ax: Any, fits: Any, p: Any = 0.5, confidence: float = 0.95, **asked: Any) -> None:

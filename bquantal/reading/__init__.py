@@ -12,7 +12,6 @@ import pandas as pd
 from bquantal.core import checks
 from bquantal.core.data import Data
 from bquantal.core.errors import InputError
-from bquantal.lab.experiment import journal_data
 from bquantal.lab.journal import is_journal
 from bquantal.reading import ambiguities, cells, columns, sheets
 
@@ -56,6 +55,8 @@ def read(
         if is_workbook:
             return _data(sheets.of_workbook(path, given, sheet), given, responded, decimal)
         if is_journal(path):
+            from bquantal.lab.experiment import journal_data
+
             return journal_data(path)
         return _data(sheets.of_text(path.read_bytes(), given), given, responded, decimal)
     except OSError as error:

@@ -1,5 +1,6 @@
 """The calibrated limits of one test's runs, for a live test and for a fit."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -49,10 +50,34 @@ class CalibratedRuns(NamedTuple):
     test: Test
     stretch: float = 1.0
 
-    def level(self, p: float, asked: Confidence, cutoffs: Cutoffs | None = None) -> Limits:
-        """Of L_p, where p is relative to any floor and ceiling."""
-        axis, quantity = self.calibration.frame.axis, Quantity.level(self.calibration.z_at(p)[0])
-        found, notes = self._standard(quantity, asked, axis.unit < 0, cutoffs)
+    @property
+    def notes(self) -> list[Note]:
+        turns = self.calibration.schedule.turns
+        if not turns[0].stands_in:
+            return []
+        if len(turns) > 1:
+            text = "the earlier data were sequential, and a cautious design stands in for theirs"
+        else:
+            text = (
+                "the levels followed the responses and no design is named, so a cautious one "
+                "stands in; name it for closer bounds"
+            )
+        return [Note("stand-in", text)]
+
+    def level(
+        self, shares: Sequence[float], asked: Confidence, cutoffs: Cutoffs | None = None
+    ) -> Limits:
+        """Limits that hold L_p for each of these shares of the way from floor to ceiling."""
+        found = [self._level(float(share), asked, cutoffs) for share in dict.fromkeys(shares)]
+        lower, upper, notes = zip(*found, strict=True)
+        return Limits(min(lower), max(upper), notes[0])
+
+    def _level(self, share: float, asked: Confidence, cutoffs: Cutoffs | None) -> Limits:
+        axis = self.calibration.frame.axis
+        found, notes = np.full(2, np.copysign(np.inf, share - 0.5)), list[Note]()
+        if 0 < share < 1:
+            quantity = Quantity.level(self.calibration.z_at(share)[0])
+            found, notes = self._standard(quantity, asked, axis.unit < 0, cutoffs)
         return _limits(limit_from_axis(axis.x_at(found), axis.log), notes)
 
     def share(self, level: float, asked: Confidence) -> Limits:
