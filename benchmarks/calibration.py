@@ -26,10 +26,17 @@ def true_curves(random):
     return random.uniform(-5, 5, CURVES) * scale, scale
 
 
+def like_probit(link, location, scale):
+    """The link's location and scale that give it the probit's quartiles."""
+    low, high = bq.Curve(link).quantile([0.25, 0.75])
+    stretch = np.ptp(bq.Curve("probit").quantile([0.25, 0.75])) / (high - low)
+    return location - stretch * scale * (low + high) / 2, stretch * scale
+
+
 def cells(name, p, random, options):
     design = getattr(bq.designs, name)(p=p, location=0, scale=1, link="probit")
     location, scale = true_curves(random)
-    truths = bq.truths.Drawn("probit", location, scale)
+    truths = bq.truths.Drawn(options.true_link, *like_probit(options.true_link, location, scale))
     true = truths.quantile(p)
     uncalibrated = "credible" if name == "Bayesian" else "profile"
     for interval in ["calibrated", uncalibrated][: 1 + options.before]:
@@ -74,6 +81,7 @@ def main():
     parser.add_argument("--p", nargs="+", type=float, default=SHARES)
     parser.add_argument("--runs", nargs="+", type=int, default=RUNS)
     parser.add_argument("--tests", type=int, default=4000, help="for each cell")
+    parser.add_argument("--true-link", default="probit", help="the designs assume probit")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--before", action="store_true", help="uncalibrated intervals too")
     parser.add_argument("--csv", help="where to write every cell")
@@ -90,6 +98,8 @@ def main():
     print(summary(table, ["design", "interval"]).round(1).to_string())
     for by in ("runs", "p", "interval"):
         print(summary(calibrated, by).round(1).to_string())
+    print("Where nine in ten bounds or more are finite:")
+    print(summary(calibrated[calibrated["open"] <= 10], "interval").round(1).to_string())
     print(calibrated.nlargest(15, "miss").round(4).to_string(index=False))
 
 

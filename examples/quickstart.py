@@ -3,7 +3,7 @@
 import numpy as np
 
 import bquantal as bq
-from bquantal.designs import AdaptiveMLE, RepeatedMLE, RobbinsMonro
+from bquantal.designs import AdaptiveMLE, Neyer, RepeatedMLE, RobbinsMonro
 
 # Flour beetles killed by five hours of carbon disulphide; the level is log10(mg/l).
 # Bliss (1935), "The calculation of the dosage-mortality curve", Annals of Applied Biology 22, 134.
@@ -17,7 +17,7 @@ print("1. Bliss's beetles", *fit.describe(), "L50 and L99, with 95% profile inte
 print(fit.quantile([0.5, 0.99]).round(4).to_string(index=False))
 
 print("\n2. A sequential test of 30 simulated beetles, from a poor guess")
-test = bq.Experiment(RepeatedMLE(location=1.70, scale=0.03, resolution=0.005))
+test = bq.Experiment(Neyer(location=1.70, scale=0.03, resolution=0.005))
 for draw in np.random.default_rng(1).random(30):
     test.tell(draw < fit.predict(test.ask()))
 print(

@@ -51,10 +51,19 @@ def overview(table):
         "Worst ratio": usable.max().map("{:.1f}".format),
         "Most failures": cases.failure_share.max().map("{:.0%}".format),
     }
-    if "coverage" in table:
-        on_probit = table.query("truth == 'probit' and failure_share < 0.5").groupby("design")
-        columns["Lowest coverage"] = on_probit.coverage.min().map("{:.0%}".format)
     return pd.DataFrame(columns, ideal.index)
+
+
+def by_width(table):
+    """On the probit curve: the median width of the 90% interval, the narrowest design first."""
+    cases = table.query("truth == 'probit'")
+    widths = cases.pivot(index="design", columns="guess", values="median_width")[list(GUESSES)]
+    order = widths.rank().mean(axis=1).add(widths["right"].rank() / 100).sort_values().index
+    shown = widths.map("{:.2f}".format).replace("inf", "open").rename(columns=str.capitalize)
+    misses = cases.set_index("design")[["lower_miss", "upper_miss"]].max(axis=1)
+    shown["Open intervals"] = cases.groupby("design").open_share.mean().map("{:.0%}".format)
+    shown["Worst miss"] = misses.groupby("design").max().map("{:.1%}".format)
+    return shown.loc[order]
 
 
 def markdown(frame):
@@ -90,6 +99,8 @@ def main():
         table = run_study(p)
         print(f"\np = {p}; bound on the probit curve {table.bound[0]:.3f}\n")
         print(markdown(overview(table)))
+        if not QUICK:
+            print(f"\n{markdown(by_width(table))}")
         image = draw(table, ax)
     bar = figure.colorbar(image, ax=axes, extend="max", shrink=0.6, label="times the best RMSE")
     bar.set_ticks([1, 1.5, 2, 3, 4], labels=["1", "1.5", "2", "3", "4"])

@@ -37,7 +37,7 @@ def test_quadrature_matches_a_dense_grid(runs):
 
 def test_the_grid_follows_earlier_data_far_from_the_guess():
     data = bq.Data([510, 510.5, 511, 511.5], [4, 30, 70, 95], 100)
-    row = bq.Experiment(design(), data=data).estimate().iloc[0]
+    row = bq.Experiment(design(), data=data).estimate(interval="credible").iloc[0]
     fitted = bq.fit(data, "probit").quantile(0.9).iloc[0]
     assert [row.estimate, row.lower, row.upper] == pytest.approx(
         [fitted.estimate, fitted.lower, fitted.upper], abs=0.02
@@ -64,7 +64,7 @@ def test_it_survives_bad_guesses(location, scale, most):
 def test_several_targets_spread_the_runs():
     def levels(p):
         test = run(bq.Experiment(design(p=p)), 40)
-        assert len(test.estimate()) == np.size(p)
+        assert len(test.estimate(interval="credible")) == np.size(p)
         return test.data.level[10:]
 
     one, both = levels(0.9), levels([0.1, 0.9])
@@ -89,25 +89,10 @@ def test_a_batch_spreads_out_and_waits_to_be_told():
     assert test.data.level[-2:].tolist() == batch[1:].tolist()
 
 
-@pytest.mark.parametrize("stop", [bq.Stop(half_width=0.9), bq.Stop(requirement=12.5, chance=0.9)])
-def test_live_and_simulated_tests_stop_at_the_same_run(stop):
-    simulated = bq.simulate(design(), TRUTH, 45, 16, stop=stop, paths=True, progress=False)
-    assert len(set(simulated.runs_used)) > 3
-    index = int(np.argsort(simulated.runs_used)[6])
-    test = bq.Experiment(design(), stop=stop)
-    while not test.done:
-        test.tell(simulated.responses[index, len(test)])
-    row = test.estimate().iloc[0]
-    assert (len(test), row.estimate) == pytest.approx(
-        (simulated.runs_used[index], simulated.estimate[index])
-    )
-    assert row.upper - row.lower <= 1.8 if stop.half_width else abs(row.chance_below - 0.5) >= 0.4
-
-
 def test_without_an_mle_a_live_test_gives_the_posterior_and_says_so():
     test = bq.Experiment(bq.designs.RepeatedMLE(location=10, scale=1), estimator="mle")
     test.tell([0, 1], [9, 11])
-    table = test.estimate()
+    table = test.estimate(interval="credible")
     assert table.estimate[0] == pytest.approx(10, abs=1e-3)
     assert "posterior" in table.note[0]
     assert "posterior" in table.attrs["method"]
@@ -129,8 +114,24 @@ def test_a_floor_is_allowed_for(floor):
     assert abs(np.median(aware.error)) < 0.25
 
 
-def test_intervals_recover_from_a_scale_guessed_30_times_too_small():
+def test_bounds_hold_with_a_scale_guessed_30_times_too_small():
     found = bq.simulate(
-        design(location=10.5, scale=1 / 30), TRUTH, 40, 320, confidence=0.9, progress=False
-    )
-    assert found.summary()["coverage"] > 0.7
+        design(location=10.5, scale=1 / 30), TRUTH, 20, 1600, confidence=0.9, progress=False
+    ).summary()
+    assert max(found["lower_miss"], found["upper_miss"]) < 0.065
+
+
+def test_a_stated_prior_keeps_the_credible_interval():
+    test = run(bq.Experiment(design(prior=NORMAL)), 3)
+    assert "uncalibrated credible" in test.estimate().attrs["method"]
+
+
+def test_p_may_be_absolute_beside_a_floor():
+    truth = bq.Curve("probit", 10, 1, floor=0.5)
+    test = run(bq.Experiment(design(p=0.5, floor=0.5)), 40, truth)
+    relative = test.estimate(p=0.6, interval="credible").iloc[0]
+    absolute = test.estimate(p=[0.8, 0.4], interval="credible", absolute=True)
+    assert "relative" in relative.note.codes
+    assert "absolute" in absolute.note[0].codes
+    assert absolute.iloc[0, 1:4].tolist() == pytest.approx(relative.iloc[1:4].tolist())
+    assert "never-reached" in absolute.note[1].codes

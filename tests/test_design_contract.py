@@ -45,6 +45,10 @@ def build(request):
     return DESIGNS[request.param]
 
 
+def uncalibrated(design):
+    return "credible" if design.default_estimator == "posterior" else "profile"
+
+
 def simulate(design, truth=TRUTH, replications=48, chunk_size=16, **options):
     options |= {"paths": True, "chunk_size": chunk_size, "progress": False}
     return bq.simulate(design, truth, 30, replications, 3, **options)
@@ -57,7 +61,8 @@ def test_live_equals_simulated(build, resolution):
     for level, response in zip(simulated.levels[0], simulated.responses[0], strict=True):
         assert test.ask() == pytest.approx(level, abs=1e-7)
         test.tell(response)
-    assert test.estimate().estimate[0] == pytest.approx(simulated.estimate[0], abs=1e-7)
+    found = test.estimate(interval=uncalibrated(design))
+    assert found.estimate[0] == pytest.approx(simulated.estimate[0], abs=1e-7)
 
 
 @pytest.mark.parametrize(("unit", "origin"), [(1e-9, 0), (1e9, 0), (1, 1e6), (-2, 5)])
@@ -85,7 +90,7 @@ def test_new_numbers_cause_no_compile(build, no_compile):
         test = bq.Experiment(build(**chosen))
         for level, response in (8, 0), (9, 1), (10, 0), (11, 1):
             test.tell(response, level)
-        test.estimate()
+        test.estimate(interval=uncalibrated(test.design))
 
     use(TRUTH, location=10, scale=1)
     with no_compile():

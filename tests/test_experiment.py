@@ -47,14 +47,16 @@ def test_separated_runs_have_profile_limits():
     test = bq.Experiment(bq.designs.RepeatedMLE(location=800, scale=10))
     for level in (800, 810, 820, 840, 850, 860):
         test.tell(level > 830, level)
-    row = test.estimate().iloc[0]
+    row = test.estimate(interval="profile").iloc[0]
     assert [row.estimate, row.lower, row.upper] == pytest.approx([830, 813.34, 846.66], abs=0.005)
 
 
 @pytest.mark.parametrize("estimator", ["mle", "firth"])
 def test_estimate_is_the_fits_table(estimator):
     test = run(bq.Experiment(DESIGN, estimator=estimator), 60)
-    ours, fits = test.estimate(0.9), bq.fit(test.data, method=estimator).quantile(0.5, 0.9)
+    ours = test.estimate(0.9, interval="profile")
+    fits = bq.fit(test.data, method=estimator).quantile(0.5, 0.9, interval="profile")
+    assert ours.attrs == fits.attrs
     assert ours.columns.equals(fits.columns)
     np.testing.assert_allclose(ours.iloc[:, :4], fits.iloc[:, :4], rtol=1e-8)
 
@@ -83,7 +85,7 @@ def test_a_stepping_rule_starts_where_earlier_data_point(rule, tmp_path):
     backward = bq.Data(PILOT.level[::-1], PILOT.responses[::-1], 10)
     assert bq.Experiment(rule(location=9, scale=1), data=backward).ask() == pytest.approx(10, 0.01)
     test = bq.Experiment(rule(location=9, scale=1), tmp_path / "test.jsonl", data=PILOT)
-    start = test.estimate().estimate[0]
+    start = test.estimate(interval="profile").estimate[0]
     assert start == pytest.approx(10, 0.01)
     test.tell(1)
     assert start - 0.2 < test.ask() < start
@@ -101,7 +103,7 @@ def test_a_stepping_rule_takes_over_from_another_design_and_counts_a_whole_batch
     test.ask(5)
     test.tell([1, 1, 1, 1, 0])
     assert test.ask() < level
-    assert test.history().estimate.iloc[-1] == pytest.approx(test.ask())
+    assert test.history(interval="profile").estimate.iloc[-1] == pytest.approx(test.ask())
 
 
 def test_batches_of_one_are_the_ordinary_rule():
@@ -113,7 +115,7 @@ def test_batches_of_one_are_the_ordinary_rule():
 
 
 def test_an_estimate_outside_its_interval_is_flagged_and_stops_nothing():
-    design, stop = bq.designs.Joseph(location=10, scale=1), bq.Stop(half_width=0.6)
+    design, stop = bq.designs.Joseph(location=10, scale=1), bq.Stop(half_width=0.7, max_runs=60)
     test = bq.Experiment(design, data=PILOT, stop=stop)
     assert test.done
     test.tell(1, level=14)

@@ -75,7 +75,7 @@ def fit(
     Raises:
         FitError: No maximum exists. The message says why, and what to do instead.
     """
-    origin = origin_of(data, design)
+    origin = origin_of(data, None if design is False else design)
     curve = curve_settings(
         origin, model is not None, link=link, log=log, floor=floor, ceiling=ceiling
     )

@@ -1,6 +1,7 @@
 """When a test has learned enough. The live test and the simulator both ask this one rule."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -131,8 +132,9 @@ class Watch(eqx.Module):
             sides = (decided * jnp.sign(self.frame.axis.unit)).astype(jnp.int32)
             enough |= (sides != 0).all()
         if self.rule.half_width is not None:
-            lower, upper = self._intervals(design, state, runs, best, z_p).T
-            enough |= (upper - lower <= 2 * self.rule.half_width).all() & (best.trend > 0)
+            level, lower, upper = self._intervals(design, state, runs, best, z_p).T
+            holds_estimate = (lower <= level) & (level <= upper) & (best.trend > 0)
+            enough |= (holds_estimate & (upper - lower <= 2 * self.rule.half_width)).all()
         may_end = runs.count >= self.rule.min_runs
         return Verdict(enough & may_end | (runs.count >= self.last_run), sides * may_end)
 
@@ -145,8 +147,13 @@ class Watch(eqx.Module):
         return 1 * beyond - 1 * before
 
     def _intervals(self, design: Driven, state: Any, runs: Rows, best: Best, z_p: Array) -> Array:
-        if self.estimators[0].interval != "calibrated":
-            return jnp.array([each(design, state, runs)[1:3] for each in self.estimators])
+        """For each p, the estimate and its limits."""
+        if self.estimators[0].interval == "credible":
+            return jnp.array([each(design, state, runs)[:3] for each in self.estimators])
+        levels = [
+            replace(each, interval=None)(design, state, runs).level for each in self.estimators
+        ]
         found = jax.lax.map(lambda each: self.frame.level_bounds(best, *each), (z_p, self.cutoffs))
         # A gap can be narrow by luck. The calibration allows for stops after overlap only.
-        return jnp.where(best.overlaps, found, jnp.array([-jnp.inf, jnp.inf]))
+        found = jnp.where(best.overlaps, found, jnp.array([-jnp.inf, jnp.inf]))
+        return jnp.column_stack([jnp.array(levels), found])

@@ -89,8 +89,9 @@ def table(
             spans = [by(name, s)[1][1:3] if 0 < s < 1 else [edges[s > 0]] for s in shares[1:]]
             lower, upper = (pick(chain(found[1:3], *spans)) for pick in (min, max))
         found = found._replace(lower=lower, upper=upper)
-        of_level = _on_level(found, data, method.log)
-        return found, remarked + (of_level if data.has_both_outcomes else [notes.ONE_OUTCOME])
+        if not data.has_both_outcomes:
+            return found, [*remarked, notes.ONE_OUTCOME]
+        return found, remarked + _on_level(found, data, method.log)
 
     rows, row_notes = zip(*map(row, shares), strict=True)
     table = estimate_table(

@@ -17,13 +17,15 @@ from bquantal.designs.protocol import Driven
 from bquantal.designs.stopping import Stop, Watch
 from bquantal.inference.calibrated.cutoffs import Chart, Cutoffs
 from bquantal.inference.calibrated.frame import Frame
-from bquantal.inference.calibrated.quantities import Quantity, Rising
+from bquantal.inference.calibrated.quantities import Quantity
 from bquantal.simulation.calibration import tables, thresholds
 from bquantal.simulation.calibration.pool import BLOCK, Looks, Pool
 from bquantal.simulation.calibration.schedule import Schedule
+from bquantal.simulation.engine import capacity_for
 
-# Tests of more runs than the first get half the pool. Beyond the second none is simulated.
-_SHORT, _LONG = 48, 96
+_WITH_A_RESTART = 8192
+# Longer tests are not simulated, without a stopping rule and with one.
+_LONG = 96
 _LONGEST_WATCHED = 128
 # A stop piles tests up at its threshold, and so makes a ridge in the miss rate that is narrower
 # than a table resolves. This share of the allowed misses leaves room for it.
@@ -79,7 +81,7 @@ class Calibration(NamedTuple):
 
     def _cutoffs(self, quantity: Quantity, miss: float, runs: int) -> Cutoffs:
         simulated, chart = min(runs, _LONG), self._chart()
-        points = tables.spread_points(self._size(simulated))
+        points = tables.spread_points(self._size)
         truths = chart.line_at(points, np)
         pool = self._pool(truths, simulated, runs)
         found = tables.cutoffs(pool.roots(quantity, chart), points, chart, miss)
@@ -111,7 +113,7 @@ class Calibration(NamedTuple):
         if stop.requirement is not None:
             requirement = float(self.frame.axis.standardize(stop.requirement))
             chart = Chart(requirement, z_p[0])
-        points = tables.spread_points(self._size(_LONG))
+        points = tables.spread_points(max(4 * BLOCK, self._size // (2 * BLOCK) * BLOCK))
         pool, looks, first, runs = self._watched(stop, chart.line_at(points, np), z_p, requirement)
         ends = np.zeros(looks.r.shape[:2], bool)
         if stop.requirement is not None:
@@ -128,13 +130,13 @@ class Calibration(NamedTuple):
 
     def _thresholds(self, stop: Stop, p: float) -> Floats:
         z_p, requirement = self.z_at(p), float(self.frame.axis.standardize(stop.requirement))
-        truths = thresholds.boundary_truths(self.frame.link, z_p[0], requirement, self._size(0))
+        truths = thresholds.boundary_truths(self.frame.link, z_p[0], requirement, self._size)
         _, looks, first, runs = self._watched(stop, truths, z_p, requirement)
         seen = Looks(*(values[:, first:] for values in looks))
         return thresholds.thresholds(seen, 1 - stop.chance, runs / looks.r.shape[1])
 
     def _watched(
-        self, stop: Stop, truths: Rising, z_p: Floats, requirement: float
+        self, stop: Stop, truths: Any, z_p: Floats, requirement: float
     ) -> tuple[Pool, Looks, int, float]:
         """A pool and its looks; the first look that counts; and the runs that the rule allows."""
         earlier = self.schedule.inherited
@@ -154,18 +156,27 @@ class Calibration(NamedTuple):
         z = self.z_at(design.targets[0])[0] if design.default_estimator == "design" else 0.0
         return Chart(float(z), float(z))
 
-    def _size(self, runs: int) -> int:
-        tests = min(turn.design.calibration_tests for turn in self.schedule.turns)
-        return BLOCK * max(4, tests // BLOCK // (1 if runs <= _SHORT else 2))
+    @property
+    def _size(self) -> int:
+        turns = self.schedule.turns
+        tests = min(turn.design.calibration_tests for turn in turns)
+        # Each restart of a stepping rule takes a posterior, which costs more than all its runs.
+        restarts = sum(len(t.batches) + (t.first > 0) for t in turns if t.design.restart)
+        tests = min(tests, _WITH_A_RESTART // restarts) if restarts else tests
+        return BLOCK * max(4, tests // BLOCK)
 
-    def _pool(self, truths: Rising, runs: int, stands_for: int) -> Pool:
+    def _pool(self, truths: Any, runs: int, stands_for: int) -> Pool:
         return self._longest(truths, runs, stands_for).first(runs)
 
-    def _longest(self, truths: Rising, runs: int, stands_for: int) -> Pool:
+    def _longest(self, truths: Any, runs: int, stands_for: int) -> Pool:
         """Tests of at least `runs`, whose first runs are the schedule's `stands_for` in small."""
         schedule = self.schedule if runs == stands_for else self.schedule.shrunk(runs / stands_for)
         slot = _slot(ByValue((schedule, self.frame, truths)))
         if not slot or slot[0].runs < runs:
+            # A test that has grown once will grow again.
+            runs = (
+                max(runs, min(capacity_for(runs), _LONG)) if slot and runs == stands_for else runs
+            )
             slot[:] = [Pool.simulated(schedule, self.frame, truths, runs)]
         return slot[0]
 

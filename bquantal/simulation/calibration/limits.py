@@ -1,6 +1,7 @@
 """The calibrated limits of one test's runs, for a live test and for a fit."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -31,15 +32,15 @@ class Limits(NamedTuple):
 
 
 @compiled
-def _bounds(frame: Frame, runs: Rows, quantity: Quantity, cutoffs: Cutoffs, stretch: Any) -> Any:
-    """The estimate, then the bounds as they are and with one Monte Carlo error more."""
+def _bounds(frame: Frame, runs: Rows, quantity: Quantity, stretch: Any, cutoffs: Cutoffs) -> Any:
+    """Whether the runs rise; the estimate; the bounds, then with a Monte Carlo error more."""
     best = frame.best(runs)
 
     def with_errors(count: Array) -> Array:
         table = stretch * (cutoffs.table + count * cutoffs.error)
         return bounds(best, quantity, cutoffs._replace(table=table))
 
-    return quantity.of(best.line), lax.map(with_errors, jnp.array([0.0, 1.0]))
+    return best.trend > 0, quantity.of(best.line), lax.map(with_errors, jnp.array([0.0, 1.0]))
 
 
 class CalibratedRuns(NamedTuple):
@@ -96,9 +97,11 @@ class CalibratedRuns(NamedTuple):
         self, quantity: Quantity, asked: Confidence, falls: bool = False, cutoffs: Any = None
     ) -> tuple[Floats, list[Note]]:
         """In standard units, and in the order of the user's."""
-        cutoffs = cutoffs or self.calibration.cutoffs(quantity, asked.miss, self.test)
-        frame = self.calibration.frame
-        estimate, both = _bounds(frame, self.runs, quantity, cutoffs, self.stretch)
+        search = partial(_bounds, self.calibration.frame, self.runs, quantity, self.stretch)
+        rises, estimate, both = search(cutoffs or Cutoffs.bounding_nothing())
+        # Runs that show no rise have no bounds, so nothing need be simulated for them.
+        if rises and cutoffs is None:
+            both = search(self.calibration.cutoffs(quantity, asked.miss, self.test))[2]
         found, shifted = both[:, ::-1] if falls else both
         shown = np.isfinite(found) & [asked.side != "upper", asked.side != "lower"]
         with np.errstate(all="ignore"):

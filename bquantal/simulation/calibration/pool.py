@@ -68,14 +68,14 @@ class Looks(NamedTuple):
 class Pool:
     """Simulated tests, and the `truths` that they met."""
 
-    def __init__(self, frame: Frame, truths: Rising, paths: Paths) -> None:
+    def __init__(self, frame: Frame, truths: Any, paths: Paths) -> None:
         self.frame, self.truths, self.paths = frame, truths, paths
         self.runs = np.int32(paths.runs.max())
         self._shorter: Pool = self
         self._looks: dict[tuple[float, ...], Looks] = {}
 
     @classmethod
-    def simulated(cls, schedule: Schedule, frame: Frame, truths: Rising, runs: int) -> Pool:
+    def simulated(cls, schedule: Schedule, frame: Frame, truths: Any, runs: int) -> Pool:
         numbers = np.arange(len(truths.u))
         chunk = 16 if any(turn.design.posterior for turn in schedule.turns) else 128
         simulate = partial(_simulate, schedule.script(runs), frame, chunk)
@@ -134,10 +134,10 @@ def _each(function: Callable[..., Any], *arrays: Any, chunk: int = _SIDE_BY_SIDE
 
 
 @compiled
-def _simulate(script: Script, frame: Frame, chunk: int, truths: Rising, numbers: Any) -> Any:
+def _simulate(script: Script, frame: Frame, chunk: int, truths: Any, numbers: Any) -> Any:
     model = layered(frame.link, frame.asymptotes)
 
-    def one(truth: Rising, number: Array) -> tuple[Array, Array]:
+    def one(truth: Any, number: Array) -> tuple[Array, Array]:
         def chance(level: Array) -> Array:
             # An unknown floor or ceiling takes each of its equally likely values in turn.
             chances = model.cdf(truth.z_at(frame.axis.standardize(level))).ravel()

@@ -2,6 +2,7 @@
 
 import math
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, map_coordinates
@@ -12,7 +13,7 @@ from bquantal.simulation.calibration.pool import Roots
 
 # The tests behind one quantile: enough for a miss rate of 5% to within 0.4 points, and then, to
 # find sharper features, so few that only a clear excess of misses counts.
-_BROAD, _FINE = 3000, 250
+_BROAD, _FINER = 3000, (700, 150, 150)
 # Runs without overlap can fall in few ways, so their miss rate jumps between nearby curves, and
 # peaks at about this many times its local mean.
 _LUMPINESS = 4
@@ -53,7 +54,7 @@ class _Side:
         self._tests, self._r = len(r), r[informed]
         self._overlaps, self._peak = roots.overlaps[informed], roots.peak[informed]
         self._fitted_at = (roots.point[informed] * CELLS - 0.5).T
-        self._cell = np.ravel_multi_index(tuple((points.T[informed] * CELLS).astype(int).T), CELLS)
+        self._true_cell, self._fitted_cell = _cell(points.T[informed]), _cell(roots.point[informed])
 
     def tables(self, miss: float) -> tuple[Floats, Floats]:
         measured, cautious = max(miss, _RAREST), max(miss / _LUMPINESS, _RAREST)
@@ -66,13 +67,27 @@ class _Side:
         apart = _extrapolated(apart, cautious, min(miss, measured) / _LUMPINESS)
         least = own_chance_cutoff(self._peak, measured, np)
         least = np.where(self._overlaps, least, np.maximum(least, self._at_fit(apart)))
-        # A real test knows only its fitted curve. Where that costs misses, raise the table.
-        clearly = measured + noise / math.sqrt(_FINE)
-        for tests, allowed in (_BROAD, measured), (_FINE, clearly), (_FINE, clearly):
+        for tests in (_BROAD, *_FINER):
+            allowed = measured + (tests < _BROAD) * noise / math.sqrt(tests)
             excess = self._r - np.maximum(self._at_fit(table), least)
-            table = table + np.maximum(self._quantiles(excess, [allowed], tests)[0], 0)
+            table = table + self._rise(excess, allowed, tests)
         table = _extrapolated(table, measured, miss)
         return np.array([np.maximum(table, apart), table]), (high - low) / 2
+
+    def _rise(self, excess: Floats, allowed: float, tests: int) -> Floats:
+        """What each true curve lacks is added where its missing tests were fitted: a real test
+        knows only its fitted curve."""
+        lacking = np.maximum(self._quantiles(excess, [allowed], tests)[0], 0).ravel()
+        true, fitted = self._true_cell[excess > 0], self._fitted_cell[excess > 0]
+        sums = [np.bincount(fitted, each, math.prod(CELLS)) for each in (lacking[true], None)]
+        total, count = np.moveaxis(self._smoothed(np.column_stack(sums), tests // 2), -1, 0)
+        return total / (count + 1e-9)
+
+    def _smoothed(self, by_cell: Floats, tests: int) -> Floats:
+        """By a Gaussian kernel that takes in about so many tests."""
+        width = math.sqrt(tests / self._tests / (4 * math.pi))
+        across, along = (gaussian_filter1d(np.eye(n), width * n, truncate=8) for n in CELLS)
+        return along @ (across @ by_cell.reshape(CELLS[0], -1)).reshape(*CELLS, -1)
 
     def _at_fit(self, table: Floats) -> Floats:
         return map_coordinates(table, self._fitted_at, order=1, mode="nearest")
@@ -81,10 +96,8 @@ class _Side:
         """In each cell, the values that these shares exceed, among about so many nearby tests."""
         count, step = len(_BINS) - 1, _BINS[1] - _BINS[0]
         bins = ((values - _BINS[0]) / step).clip(0, count - 1).astype(int)
-        counts = np.bincount(self._cell * count + bins, minlength=math.prod(CELLS) * count)
-        width = math.sqrt(tests / self._tests / (4 * math.pi))
-        across, along = (gaussian_filter1d(np.eye(n), width * n, truncate=8) for n in CELLS)
-        counts = along @ (across @ counts.reshape(CELLS[0], -1)).reshape(*CELLS, count)
+        counts = np.bincount(self._true_cell * count + bins, minlength=math.prod(CELLS) * count)
+        counts = self._smoothed(counts, tests)
         # Where no test is informed, a trace of a normal distribution stands in.
         below = (counts + 1e-9 * np.exp(-0.5 * (_BINS[1:] - step / 2) ** 2)).cumsum(axis=-1)
 
@@ -96,6 +109,10 @@ class _Side:
             return (_BINS[index] + step * within.clip(0, 1))[..., 0]
 
         return [quantile(share) for share in shares]
+
+
+def _cell(points: Floats) -> Any:
+    return np.ravel_multi_index(tuple((points * CELLS).astype(int).T), CELLS, mode="clip")
 
 
 def _extrapolated(table: Floats, measured: float, miss: float) -> Floats:

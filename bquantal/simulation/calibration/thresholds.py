@@ -1,6 +1,7 @@
 """The thresholds at which a requirement is decided, from whole paths of simulated tests."""
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,29 +11,38 @@ from bquantal.core.checks import Floats
 from bquantal.core.evaluation import host_quantiles
 from bquantal.core.links import Link
 from bquantal.inference.calibrated.cutoffs import Chart
-from bquantal.inference.calibrated.quantities import Rising
 from bquantal.simulation.calibration.pool import BLOCK, Looks
 from bquantal.simulation.calibration.tables import normal_cutoff
 
-# The tests fall into this many equal groups: eight for a range of scales each, and four flat.
-_SCALES, _FLAT_HEIGHTS = 8, np.array([0.05, 0.35, 0.65, 0.95])
-_GROUPS = _SCALES + len(_FLAT_HEIGHTS)
-_FLAT_LOG_SCALE = 200.0
+# The tests come in equal groups: eight for a range of scales each, then one for each of these
+# chances of a response at the guessed location.
+_SCALES, _FALLING_THROUGH = 8, np.array([0.1, 0.35, 0.65, 0.9])
+_GROUPS = _SCALES + len(_FALLING_THROUGH)
+# In guessed scales. The more gently a curve falls, the more easily it passes for a rising one.
+_FALLING_SCALE = 8.0
 _RAREST = 0.01
 
 
-def boundary_truths(link: Link, z_p: float, requirement: float, tests: int) -> Rising:
-    """The curves on which a wrong declaration is likeliest.
+class Sloped(NamedTuple):
+    """Lines through (`u`, `z`) that may rise or fall."""
 
-    First those with L_p at the requirement, by rising scale. Then flat ones, which stand for every
-    curve that runs against the design's direction.
-    """
+    u: Floats
+    z: Floats
+    slope: Floats
+
+    def z_at(self, u: Any) -> Any:
+        return self.z + (u - self.u) * self.slope
+
+
+def boundary_truths(link: Link, z_p: float, requirement: float, tests: int) -> Sloped:
+    """The curves on which a wrong declaration is likeliest: those with L_p at the requirement, by
+    rising scale; then some that run against the design's direction."""
     group = BLOCK // 4 * int(np.clip(tests // (4 * BLOCK), 1, 4))
-    scales = Chart.log_scale_at(np.linspace(0.02, 0.98, _SCALES * group), np)
-    heights = np.repeat(host_quantiles(link, _FLAT_HEIGHTS), group)
-    z = np.append(np.full(len(scales), z_p), heights)
-    log_scale = np.append(scales, np.full(len(heights), _FLAT_LOG_SCALE))
-    return Rising(np.full(len(z), requirement), z, log_scale)
+    slopes = np.exp(-Chart.log_scale_at(np.linspace(0.02, 0.98, _SCALES * group), np))
+    heights = np.repeat(host_quantiles(link, _FALLING_THROUGH), group)
+    rising = np.broadcast_arrays(requirement, z_p, slopes)
+    falling = np.broadcast_arrays(0.0, heights, -1 / _FALLING_SCALE)
+    return Sloped(*np.hstack([rising, falling]))
 
 
 def thresholds(looks: Looks, miss: float, unsimulated: float = 1.0) -> Floats:
@@ -43,16 +53,16 @@ def thresholds(looks: Looks, miss: float, unsimulated: float = 1.0) -> Floats:
     """
     least, trend = normal_cutoff(miss), looks.trend[..., 0]
     later, group = 0.0, len(trend) // _GROUPS
-    sloped, flat = slice(_SCALES * group), slice(_SCALES * group, None)
+    rising, falling = slice(_SCALES * group), slice(_SCALES * group, None)
     if unsimulated > 1:
         miss /= 2
         later = _brownian_threshold(miss, unsimulated)
     found = []
     for r in (-looks.r[..., 0], looks.r[..., 0]):
-        highest = np.max(r[sloped], axis=1, where=trend[sloped] > least, initial=0)
+        highest = np.max(r[rising], axis=1, where=trend[rising] > least, initial=0)
         windows = sliding_window_view(highest, 2 * group)[::group]
         of_r = max(_worst(windows, miss), least, later)
-        highest = np.max(trend[flat], axis=1, where=r[flat] > of_r, initial=0)
+        highest = np.max(trend[falling], axis=1, where=r[falling] > of_r, initial=0)
         found.append([of_r, max(_worst(highest.reshape(-1, group), miss), least)])
     # Rounded up, so that a journal can hold them, and so that a tie with one is no decision.
     return np.ceil(np.array(found) * 1000 + 1) / 1000
