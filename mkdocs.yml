@@ -3,6 +3,7 @@ theme: readthedocs
 nav:
   - index.md
   - run-a-test.md
+  - confidence.md
   - assays.md
   - priors.md
   - model-robust.md

@@ -37,7 +37,7 @@ def test_command_line_snippets():
     environment = os.environ | {"PYTHON": sys.executable}
     prelude = 'bquantal() { "$PYTHON" -m bquantal "$@"; }\n'
     printed = subprocess.check_output(["bash", "-ec", prelude + script], env=environment, text=True)
-    for expected in ("Logit fit in ln(level)", "Run 1 undone", "langlie", "runs: the 95% interval"):
+    for expected in ("Logit fit in ln(level)", "Run 1 undone", "langlie", "runs: a 95% interval"):
         assert expected in printed
     assert Path("assay.png").stat().st_size > 10_000
 

@@ -250,7 +250,12 @@ class Experiment(Summarised):
     @property
     def done(self) -> bool:
         """Whether the stopping rule is met. The test takes further runs all the same."""
-        return self.stop is not None and bool(stopping.verdict(self._watch, self._driver).done)
+        if self.stop is None:
+            return False
+        # One outcome alone ends no test early, so it need not wait for a calibration.
+        if len({run.response for run in self._record.runs}) < 2:
+            return len(self) >= self.stop.last_run(self._record.starts[0])
+        return bool(stopping.verdict(self._watch, self._driver).done)
 
     @property
     def decision(self) -> str | tuple[str, ...] | None:

@@ -17,8 +17,6 @@ _judge = compiled(Watch.__call__)
 
 def verdict(watch: Watch, driver: Driver) -> Verdict:
     """Runs beyond the last that the rule allows change nothing: its error rate would not hold."""
-    if not driver.runs:
-        return Verdict(np.False_, np.zeros(len(watch.p), int))  # type: ignore[arg-type]
     if len(driver.runs) > watch.last_run:
         driver = driver.following(driver.runs[: int(watch.last_run)], driver.restart_at)
     return _judge(watch, driver.design, driver.state, as_rows(driver.runs))

@@ -74,6 +74,8 @@ class Precision(NamedTuple):
         return 1.7 * (longest["median_half_width"] / self.half_width) ** 2
 
     def shortfall(self, longest: pd.Series) -> str:
+        if np.isinf(longest["median_half_width"]) and longest["failure_share"] < 0.5:
+            return "most were open, as this design learns too little of the scale to bound L_p"
         return (
             f"the median was {longest['median_half_width']:.3g}, and "
             f"{longest['failure_share']:.1%} had no estimate"

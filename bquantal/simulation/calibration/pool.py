@@ -26,7 +26,7 @@ from bquantal.inference.calibrated.signed_root import Best
 from bquantal.simulation.calibration.schedule import Schedule, Script
 
 BLOCK = 1024
-_SIDE_BY_SIDE = 64
+_SIDE_BY_SIDE = 32
 # None shows a bar on a terminal only.
 _QUIET: ContextVar[bool | None] = ContextVar("quiet", default=None)
 
@@ -77,7 +77,7 @@ class Pool:
     @classmethod
     def simulated(cls, schedule: Schedule, frame: Frame, truths: Any, runs: int) -> Pool:
         numbers = np.arange(len(truths.u))
-        chunk = 16 if any(turn.design.posterior for turn in schedule.turns) else 128
+        chunk = 16 if any(turn.design.posterior for turn in schedule.turns) else _SIDE_BY_SIDE
         simulate = partial(_simulate, schedule.script(runs), frame, chunk)
         levels, responses = _in_blocks(simulate, truths, numbers)
         return cls(frame, truths, Paths(levels, responses, np.full(len(numbers), runs, np.int32)))
