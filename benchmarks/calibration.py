@@ -14,13 +14,15 @@ import bquantal as bq
 
 DESIGNS = ["Bayesian", "Neyer", "ThreePod", "Langlie", "Bruceton", "BiasedCoin", "RepeatedMLE",
            "AdaptiveMLE", "RobbinsMonro", "Joseph"]  # fmt: skip
-SHARES = [0.001, 0.1, 0.5, 0.9, 0.99, 0.9999]
+SHARES = [0.001, 0.5, 0.9, 0.9999]
 RUNS = [15, 30, 60, 100]
-CURVES = 8
+CURVES = 6
+# Uncalibrated bounds are tried at this length only.
+COMPARED_AT = 30
 
 
 def true_curves(random):
-    """The two extreme scales, and one from each sixth of the range between."""
+    """The two extreme scales, and one from each quarter of the range between."""
     between = (np.arange(CURVES - 2) + random.random(CURVES - 2)) / (CURVES - 2)
     scale = 16 ** np.array([0, *between, 1]) / 4
     return random.uniform(-5, 5, CURVES) * scale, scale
@@ -39,16 +41,16 @@ def cells(name, p, random, options):
     truths = bq.truths.Drawn(options.true_link, *like_probit(options.true_link, location, scale))
     true = truths.quantile(p)
     uncalibrated = "credible" if name == "Bayesian" else "profile"
-    for interval in ["calibrated", uncalibrated][: 1 + options.before]:
+    for interval, lengths in ("calibrated", options.runs), (uncalibrated, [COMPARED_AT]):
         study = bq.compare(
             {name: design},
             truths,
-            options.runs,
+            lengths,
             CURVES * options.tests,
             options.seed,
             confidence=0.9,
             interval=interval,
-            every=max(options.runs),
+            every=max(lengths),
             progress=False,
         )
         for (_, _, runs), found in study.simulations.items():
@@ -83,7 +85,6 @@ def main():
     parser.add_argument("--tests", type=int, default=4000, help="for each cell")
     parser.add_argument("--true-link", default="probit", help="the designs assume probit")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--before", action="store_true", help="uncalibrated intervals too")
     parser.add_argument("--csv", help="where to write every cell")
     options = parser.parse_args()
     heading("Misses of 95% bounds, in %; the distance from the truth is in true scales", "")
@@ -95,8 +96,10 @@ def main():
     if options.csv:
         table.to_csv(options.csv, index=False)
     calibrated = table[table["interval"] == "calibrated"]
-    print(summary(table, ["design", "interval"]).round(1).to_string())
-    for by in ("runs", "p", "interval"):
+    print(f"After {COMPARED_AT} runs:")
+    print(summary(table[table["runs"] == COMPARED_AT], ["design", "interval"]).round(1).to_string())
+    print("Calibrated, at every length:")
+    for by in ("design", "runs", "p", "interval"):
         print(summary(calibrated, by).round(1).to_string())
     print("Where nine in ten bounds or more are finite:")
     print(summary(calibrated[calibrated["open"] <= 10], "interval").round(1).to_string())

@@ -14,7 +14,7 @@ import bquantal as bq
 
 SCALES = [0.25, 0.5, 1, 2, 4]
 # In true scales, how far L_p lies below the requirement. Near 0 either declaration can be wrong.
-CLEARANCES = [-2, -0.25, -0.001, 0.001, 0.25, 2]
+CLEARANCES = [-0.25, -0.001, 0.001, 2]
 
 
 def stopped(design, stop, level, scale, tests):
@@ -59,8 +59,8 @@ def main():
     parser.add_argument(
         "--designs", nargs="+", default=["Bayesian", "Neyer", "ThreePod", "Bruceton", "RepeatedMLE"]
     )
-    parser.add_argument("--p", nargs="+", type=float, default=[0.9, 0.99])
-    parser.add_argument("--tests", type=int, default=4000, help="for each true curve")
+    parser.add_argument("--p", nargs="+", type=float, default=[0.9])
+    parser.add_argument("--tests", type=int, default=2000, help="for each true curve")
     options = parser.parse_args()
     heading("Stopping within 60 runs, in %; runs are for each true scale", "")
     rows = {}

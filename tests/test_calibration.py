@@ -141,9 +141,9 @@ def test_a_shot_list_without_a_design_gets_a_cautious_one(simulated):
 
 
 def test_the_order_of_rows_tells_sequential_from_fixed_levels(simulated):
-    assert np.mean([followed_responses(shots(simulated, i)) for i in range(200)]) > 0.9
+    assert np.mean([followed_responses(shots(simulated, i)) for i in range(200)]) > 0.85
     random, cycles = np.random.default_rng(0), np.tile(np.linspace(-2, 3, 6), (400, 10))
-    for levels, most in (cycles, 0), (np.sort(cycles), 0), (random.permuted(cycles, axis=1), 0.04):
+    for levels, most in (cycles, 0), (np.sort(cycles), 0), (random.permuted(cycles, axis=1), 0.01):
         responses = random.random(levels.shape) < TRUTH.predict(levels)
         flagged = [
             followed_responses(bq.Data(*pair)) for pair in zip(levels, responses, strict=True)

@@ -140,11 +140,11 @@ def test_accuracy_agrees_with_gonogo(shared, name):
     table = pd.read_csv(shared / "sequences/gonogo-accuracy.csv").query("design == @name")
     rule = getattr(designs, {"3pod": "ThreePod"}.get(name, name.capitalize()))
     # Intervals are slow to compile and the same code for all designs, so one design checks them.
-    confidence = 0.9 if name == "langlie" else None
+    asked = {"confidence": 0.9, "interval": "profile"} if name == "langlie" else {}
     assert len(table) == 12
     for row in table.itertuples():
         design = rule(p=row.p, location=row.mu_guess, scale=row.sigma_guess)
-        found = simulate(design, replications=1024, confidence=confidence)
+        found = simulate(design, replications=1024, **asked)
         summary = found.summary()
         share = max(row.no_estimate_share * (1 - row.no_estimate_share), 0.004)
         assert summary["failure_share"] == pytest.approx(

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import bquantal as bq
@@ -77,6 +78,8 @@ def test_group_names_stay_text_in_csv(run):
         ("new test.jsonl --location 1", "scale"),
         ("ask assay.csv", "not a bquantal journal"),
         ("tell missing.jsonl 1", "No such file"),
+        ("fit assay.csv --location 3", "give --design too"),
+        ("new test.jsonl --location 1 --scale 1 --max-runs 9", "needs a half_width"),
         ("frobnicate", "No such command"),
     ],
 )
@@ -144,3 +147,21 @@ def test_an_open_limit_on_a_log_axis_is_null(run):
 def test_an_estimated_floor_works_with_every_method(run, method):
     file = "dose,dead,n\n1,5,20\n2,5,20\n3,9,20\n4,16,20\n5,19,20\n"
     assert "relative to the floor" in run(f"fit assay.csv {method} --floor estimate", file)
+
+
+def test_a_journal_and_its_shot_list_give_one_answer(run):
+    run("new test.jsonl --design neyer -p 0.9 --location 10 --scale 1")
+    test = bq.Experiment.open("test.jsonl")
+    for draw in np.random.default_rng(1).normal(10, 1, 30):
+        test.tell(test.ask() > draw)
+    expected = bq.fit(bq.read("test.jsonl")).quantile(0.9, side="upper").iloc[0]
+    shots = test.data.to_frame().to_csv(index=False)
+    for command in (
+        "status test.jsonl",
+        "fit test.jsonl -p 0.9",
+        "fit assay.csv -p 0.9 --design neyer --location 10 --scale 1",
+    ):
+        (row,) = json.loads(run(f"{command} --side upper --json", shots))["table"]
+        assert [row["estimate"], row["upper"]] == pytest.approx([expected.estimate, expected.upper])
+    (row,) = json.loads(run("status test.jsonl --side upper --interval profile --json"))["table"]
+    assert row["upper"] < expected.upper

@@ -75,7 +75,7 @@ def test_other_things_are_refused():
 
 def test_a_plan_is_drawn_against_the_runs():
     table = pd.DataFrame({"runs": [8, 40, 200], "assurance": [0, 0.3, 0.9]})
-    ax = bq.plot(bq.Plan(200, 0.9, 0.95, table, 1, 0.95, "mle", 100))
+    ax = bq.plot(bq.Plan(200, 0.9, 0.95, table, "a decision", None, 0.95, "mle", None, 100))
     assert ax.lines[0].get_xydata().tolist() == table.to_numpy().tolist()
 
 

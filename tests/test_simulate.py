@@ -41,7 +41,9 @@ def test_designs_meet_the_same_specimens():
 
 
 def test_intervals_and_failures_match_single_fits():
-    simulation = bq.simulate(DESIGN, TRUTH, 8, 40, estimator="mle", confidence=0.8, paths=True)
+    simulation = bq.simulate(
+        DESIGN, TRUTH, 8, 40, estimator="mle", confidence=0.8, interval="profile", paths=True
+    )
     assert 0 < simulation.failures < 40
     for index, runs in enumerate(zip(simulation.levels, simulation.responses, strict=True)):
         found = [
@@ -51,7 +53,7 @@ def test_intervals_and_failures_match_single_fits():
             with pytest.raises(bq.FitError):
                 bq.fit(bq.Data(*runs))
         else:
-            row = bq.fit(bq.Data(*runs)).quantile(0.5, 0.8).iloc[0]
+            row = bq.fit(bq.Data(*runs)).quantile(0.5, 0.8, interval="profile").iloc[0]
             assert found == pytest.approx([row.estimate, row.lower, row.upper], rel=1e-5)
 
 

@@ -221,21 +221,26 @@ def test_a_posterior_can_be_the_truth():
 
 def test_plan_finds_the_runs_that_a_fresh_simulation_confirms():
     design = designs.Bruceton(location=10, scale=0.6)
-    plan = bq.plan(design, PROBIT, 0.35, confidence=0.9, replications=600, progress=False)
+    plan = bq.plan(design, PROBIT, 0.55, confidence=0.9, replications=600, progress=False)
 
     def assurance(runs):
         found = bq.simulate(design, PROBIT, runs, 1500, seed=1, **IN_FULL)
-        return np.mean(found.upper - found.lower <= 0.7)
+        return np.mean(found.upper - found.lower <= 1.1)
 
-    # With every run at L_p, a half-width of 0.35 takes 35 runs on average.
-    assert 49 < plan.runs < 80
+    # With every run at L_p, a half-width of 0.55 takes 14 runs on average.
+    assert 30 < plan.runs < 70
     assert assurance(plan.runs) == pytest.approx(0.8, abs=0.05)
     assert assurance(plan.runs - 10) < 0.75
     assert plan.assurance >= 0.8
-    assert plan.coverage == pytest.approx(0.88, abs=0.04)
+    assert plan.coverage == pytest.approx(0.91, abs=0.035)
     assert repr(plan).startswith(f"{int(plan)} runs")
-    with pytest.raises(bq.BquantalError, match="Even 60 runs"):
-        bq.plan(design, PROBIT, 0.1, max_runs=60, replications=100)
+    with pytest.raises(bq.BquantalError, match="Even 48 runs"):
+        bq.plan(design, PROBIT, 0.1, max_runs=48, replications=100)
+
+    bound = bq.plan(design, PROBIT, 0.8, side="upper", replications=600, progress=False)
+    fresh = bq.simulate(design, PROBIT, bound.runs, 1500, seed=1, **IN_FULL)
+    is_close = np.isfinite(fresh.estimate) & (fresh.upper - PROBIT.location <= 0.8)
+    assert is_close.mean() == pytest.approx(0.8, abs=0.06)
 
 
 WITH_PRIOR = designs.RepeatedMLE(scale=1, prior=bq.FakeData([9, 11], [0, 1]))
