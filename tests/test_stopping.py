@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import bquantal as bq
+from bquantal.lab.journal import Journal
 from bquantal.simulation.calibration import calibration
 
 DESIGN = bq.designs.Neyer(p=0.9, location=0, scale=1)
@@ -75,6 +76,16 @@ def test_live_and_simulated_tests_agree(stop, tmp_path, monkeypatch):
     # The journal holds the calibration, so the operator never waits for one.
     monkeypatch.setattr(calibration, "_kept", None)
     assert bq.Experiment.open(test.path).done
+
+
+def test_a_journal_without_its_calibration_gains_it_at_the_next_run(tmp_path):
+    (start,) = Journal(bq.Experiment(DESIGN, tmp_path / "new.jsonl", stop=REQUIREMENT).path).read()
+    stored = start.pop("calibration")
+    start = {name: value for name, value in start.items() if name not in ("crc", "line")}
+    test = bq.Experiment.open(Journal.create(tmp_path / "old.jsonl", [start]).path)
+    test.tell([1, 0], [1, -1])
+    test.tell(1)
+    assert [event.get("calibration") for event in Journal(test.path).read()] == [None, stored, None]
 
 
 def test_runs_beyond_the_last_decide_nothing():

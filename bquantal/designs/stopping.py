@@ -92,8 +92,8 @@ class Stop(eqx.Module):
 class Verdict(NamedTuple):
     """`sides` has an index into DECISIONS for each p."""
 
-    done: Array
-    sides: Array
+    done: Any
+    sides: Any
 
 
 class Watch(eqx.Module):

@@ -3,7 +3,7 @@
 import math
 import warnings
 from copy import copy
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from os import PathLike
 from pathlib import Path
 from typing import Any, overload
@@ -22,14 +22,15 @@ from bquantal.designs.estimators import Estimator
 from bquantal.designs.guess import frame_of
 from bquantal.designs.protocol import DesignProtocol, Driven
 from bquantal.designs.seeds import checked_seed
-from bquantal.designs.stopping import DECISIONS, Stop, Watch
-from bquantal.lab import estimates, stopping
+from bquantal.designs.stopping import Stop, Watch
+from bquantal.lab import estimates
 from bquantal.lab.driver import Driver
 from bquantal.lab.history import running_estimates
 from bquantal.lab.journal import Event, Journal, now
-from bquantal.lab.origin import designs_of, latest_design, schedule_of
+from bquantal.lab.origin import designs_of, latest_calibration, latest_design, schedule_of
 from bquantal.lab.record import Record, Run, as_data, as_rows
 from bquantal.lab.settings import from_json, to_json
+from bquantal.lab.stopping import LiveStop
 from bquantal.simulation.calibration.calibration import Calibration
 from bquantal.simulation.calibration.limits import CalibratedRuns
 from bquantal.simulation.calibration.schedule import Schedule
@@ -61,9 +62,8 @@ class Experiment(Summarised):
         stop: Stop | None = None,
     ) -> None:
         checks.require(stop is None or isinstance(stop, Stop), "stop", stop, "give a bq.Stop")
-        self._estimator, self.stop = estimator, stop
+        self._estimator, self._rule = estimator, stop
         self._journal: Journal | None = None
-        self._stored_calibration: Any = None
         self._record, self._driver = Record(), self._new_driver(design, checked_seed(seed))
         self._designs = [self._driver.design]
         start = {"event": "start", "seed": int(seed), "estimator": estimator}
@@ -73,11 +73,12 @@ class Experiment(Summarised):
         if stop is not None:
             rule = f"it counts the earlier data too, which have {len(self)} runs"
             checks.require(stop.last_run(len(self)) > len(self), "max_runs", stop.max_runs, rule)
+        self._stop = self._live_stop(self._schedule)
         if path is not None:
             events[0] |= {"design": to_json(self.design), "stop": to_json(stop)}
-            events[0] |= self._calibration_fields(self._schedule)
+            events[0] |= {"calibration": self._stop.to_json()} if self._stop else {}
             self._journal = Journal.create(path, events)
-        self._lines = len(events)
+        self._lines, self._is_calibration_stored = len(events), True
 
     @classmethod
     def open(
@@ -86,10 +87,7 @@ class Experiment(Summarised):
         """Go on with a journal. Pass again any design, link or prior written as code."""
         journal = Journal(path)
         events = journal.read()
-        stored, code = (
-            latest_design(events)["design"],
-            {"design": design, "link": link, "prior": prior},
-        )
+        stored, code = latest_design(events), {"design": design, "link": link, "prior": prior}
         for role, given in code.items():
             is_code = (
                 "code" in stored
@@ -119,10 +117,14 @@ class Experiment(Summarised):
     def _of_events(cls, events: list[Event], code: dict[str, Any]) -> Experiment:
         """Without its journal, and with a driver that has yet to follow the record."""
         test, start = cls.__new__(cls), events[0]
-        test._estimator, test.stop = start["estimator"], from_json(start["stop"], "stop", {})
+        test._estimator, test._rule = start["estimator"], from_json(start["stop"], "stop", {})
         test._record, test._journal = reduce(Record.after, events, Record()), None
         test._designs = designs_of(events, code)
-        test._stored_calibration = latest_design(events).get("calibration")
+        stored = latest_calibration(events)
+        if stored is not None and "code" in latest_design(events):
+            test._designs[-1] = test._told(test._designs[-1].rule)
+        test._stop = test._live_stop(test._schedule, stored)
+        test._is_calibration_stored = stored is not None
         test._driver = Driver(test._designs[-1], checked_seed(start["seed"]))
         return test
 
@@ -132,6 +134,10 @@ class Experiment(Summarised):
     @property
     def design(self) -> Any:
         return self._driver.design.rule
+
+    @property
+    def stop(self) -> Stop | None:
+        return self._rule
 
     @property
     def p(self) -> list[float]:
@@ -229,16 +235,13 @@ class Experiment(Summarised):
         if driver.design.log:
             level = as_data(self._record.runs).level
             checks.require_rows(level > 0, "level", level, "with log=True it must be positive")
-        event, designs = {"event": "design", "design": to_json(driver.design.rule)}, self._designs
-        if self._journal:
-            schedule = schedule_of(self._record.after(event), [*designs, driver.design])
-            event |= self._calibration_fields(schedule)
+        event = {"event": "design", "design": to_json(driver.design.rule)}
+        designs = [*self._designs, driver.design]
+        stop = self._live_stop(schedule_of(self._record.after(event), designs))
+        if stop and self._journal:
+            event["calibration"] = stop.to_json()
         self._commit(event, note, driver)
-        self._designs, self._stored_calibration = (
-            [*designs, driver.design],
-            event.get("calibration"),
-        )
-        vars(self).pop("_watch", None)
+        self._designs, self._stop = designs, stop
 
     @property
     def data(self) -> Data:
@@ -250,12 +253,7 @@ class Experiment(Summarised):
     @property
     def done(self) -> bool:
         """Whether the stopping rule is met. The test takes further runs all the same."""
-        if self.stop is None:
-            return False
-        # One outcome alone ends no test early, so it need not wait for a calibration.
-        if len({run.response for run in self._record.runs}) < 2:
-            return len(self) >= self.stop.last_run(self._record.starts[0])
-        return bool(stopping.verdict(self._watch, self._driver).done)
+        return self._stop is not None and self._stop.is_met(self._driver)
 
     @property
     def decision(self) -> str | tuple[str, ...] | None:
@@ -263,10 +261,8 @@ class Experiment(Summarised):
 
         It is None until the test is `done`. A design with several p has a tuple.
         """
-        if self.stop is None or self.stop.requirement is None or not self.done:
-            return None
-        sides = self._sides()
-        return sides[0] if len(sides) == 1 else tuple(sides)
+        sides = self._stop.decisions(self._driver) if self._stop else []
+        return sides[0] if len(sides) == 1 else tuple(sides) or None
 
     def estimate(
         self,
@@ -319,45 +315,23 @@ class Experiment(Summarised):
         return self.estimate()
 
     def _stop_notes(self) -> list[Note]:
-        if self.stop is None or not self.done:
-            return []
-        text = "the stopping rule is met"
-        if self.stop.requirement is not None:
-            sides = zip(self.p, self._sides(), strict=True)
-            text += "".join(_decided(p, side, self.stop) for p, side in sides)
-        elif len(self) >= self._watch.last_run:
-            text += ": the test has reached max_runs"
-        return [Note("done", text)]
+        return self._stop.notes(self._driver) if self._stop else []
 
-    def _sides(self) -> list[str]:
-        return DECISIONS[stopping.verdict(self._watch, self._driver).sides].tolist()
+    def _live_stop(self, schedule: Schedule, stored: Any = None) -> LiveStop | None:
+        return None if self.stop is None else LiveStop(self.stop, self._estimator, schedule, stored)
+
+    def _told(self, design: Any) -> Driven:
+        return Driven.of(design if self.stop is None else self.stop.told_to(design))
 
     @property
     def _schedule(self) -> Schedule:
         return schedule_of(self._record, self._designs)
 
-    @cached_property
-    def _watch(self) -> Watch:
-        assert self.stop is not None
-        calibration = _planned(self._schedule)
-        if self._stored_calibration is None:
-            return calibration.watch(self.stop, self._estimator)
-        watch = calibration.uncalibrated_watch(self.stop, self._estimator)
-        return stopping.with_calibration(watch, self._stored_calibration)
-
-    def _calibration_fields(self, schedule: Schedule) -> Event:
-        """For the journal, so that no later command need wait for it."""
-        if self.stop is None:
-            return {}
-        watch = _planned(schedule).watch(self.stop, self._estimator)
-        return {"calibration": stopping.calibration_to_json(watch)}
-
     def _replayed(self) -> tuple[Schedule, Watch | None]:
-        if self.stop is None:
+        if self._stop is None:
             return self._schedule, None
         self._follow_record()
-        has_ended = self.done and len(self) <= self._watch.last_run
-        return self._schedule, self._watch if has_ended else None
+        return self._schedule, self._stop.ended_by(self._driver)
 
     def _calibrated_runs(self) -> CalibratedRuns:
         schedule, ended_by = self._replayed()
@@ -365,7 +339,7 @@ class Experiment(Summarised):
         return CalibratedRuns(calibration, as_rows(self._record.runs), ended_by or len(self))
 
     def _new_driver(self, design: DesignProtocol, seed: np.int64) -> Driver:
-        driven = Driven.of(design if self.stop is None else self.stop.told_to(design))
+        driven = self._told(design)
         Estimator.of(driven, self._estimator)
         return Driver(driven, seed)
 
@@ -376,8 +350,11 @@ class Experiment(Summarised):
         driver = (driver or self._driver).following(record.runs, record.restart_at)
         event["next"] = to_json(record.pending[0] if record.pending else driver.proposal)
         if self._journal:
+            if self._stop and not self._is_calibration_stored and "calibration" not in event:
+                event["calibration"] = self._stop.to_json()
             self._require_current()
             self._journal.append([event])
+            self._is_calibration_stored = True
             self._record, self._driver, self._lines = record, driver, self._journal.lines
         else:
             self._record, self._driver = record, driver
@@ -423,7 +400,7 @@ def journal_data(path: Path) -> Data:
     """A journal's runs with their origin. Its designs are not built until a fit needs them."""
     events = Journal(path).read()
     data, stored = as_data(reduce(Record.after, events, Record()).runs), latest_design(events)
-    curve = {name: stored["design"].get(name) for name in CURVE_SETTINGS}
+    curve = {name: stored.get(name) for name in CURVE_SETTINGS}
     data.origin = Origin(curve, partial(_replayed_events, events))
     return data
 
@@ -433,18 +410,6 @@ def _replayed_events(events: list[Event]) -> tuple[Schedule, Watch | None] | Non
         return Experiment._of_events(events, {})._replayed()
     except JournalError:
         return None
-
-
-def _planned(schedule: Schedule) -> Calibration:
-    """A rule is calibrated before the runs, when no batch is foreseen."""
-    return Calibration(schedule.without_batches(), frame_of(schedule.design))
-
-
-def _decided(p: float, side: str, stop: Stop) -> str:
-    if side == "undecided":
-        return f", but it is undecided whether L{100 * p:g} is below {stop.requirement:g}"
-    sure = f"{100 * stop.chance:g}% confidence"
-    return f", and L{100 * p:g} is {side} {stop.requirement:g} with {sure}"
 
 
 def _listed(values: Any) -> list[Any]:

@@ -15,8 +15,14 @@ from bquantal.simulation.calibration.schedule import Schedule, Turn
 from bquantal.simulation.calibration.stand_in import stand_in
 
 
-def latest_design(events: Sequence[Event]) -> Event:
-    return next(event for event in reversed(events) if "design" in event)
+def latest_design(events: Sequence[Event]) -> dict[str, Any]:
+    return next(event["design"] for event in reversed(events) if "design" in event)
+
+
+def latest_calibration(events: Sequence[Event]) -> Any:
+    """That of the stopping rule for the latest design, if the journal has it."""
+    latest = next(e for e in reversed(events) if "design" in e or "calibration" in e)
+    return latest.get("calibration")
 
 
 def designs_of(events: Sequence[Event], code: Mapping[str, Any]) -> list[Driven]:

@@ -83,7 +83,7 @@ class _Side:
         total, count = np.moveaxis(self._smoothed(np.column_stack(sums), tests // 2), -1, 0)
         return total / (count + 1e-9)
 
-    def _smoothed(self, by_cell: Floats, tests: int) -> Floats:
+    def _smoothed(self, by_cell: Any, tests: int) -> Floats:
         """By a Gaussian kernel that takes in about so many tests."""
         width = math.sqrt(tests / self._tests / (4 * math.pi))
         across, along = (gaussian_filter1d(np.eye(n), width * n, truncate=8) for n in CELLS)
@@ -96,8 +96,8 @@ class _Side:
         """In each cell, the values that these shares exceed, among about so many nearby tests."""
         count, step = len(_BINS) - 1, _BINS[1] - _BINS[0]
         bins = ((values - _BINS[0]) / step).clip(0, count - 1).astype(int)
-        counts = np.bincount(self._true_cell * count + bins, minlength=math.prod(CELLS) * count)
-        counts = self._smoothed(counts, tests)
+        by_cell = np.bincount(self._true_cell * count + bins, minlength=math.prod(CELLS) * count)
+        counts = self._smoothed(by_cell, tests)
         # Where no test is informed, a trace of a normal distribution stands in.
         below = (counts + 1e-9 * np.exp(-0.5 * (_BINS[1:] - step / 2) ** 2)).cumsum(axis=-1)
 
