@@ -41,7 +41,8 @@ def cells(name, p, random, options):
     truths = bq.truths.Drawn(options.true_link, *like_probit(options.true_link, location, scale))
     true = truths.quantile(p)
     uncalibrated = "credible" if name == "Bayesian" else "profile"
-    for interval, lengths in ("calibrated", options.runs), (uncalibrated, [COMPARED_AT]):
+    tried = [("calibrated", options.runs), (uncalibrated, [COMPARED_AT])]
+    for interval, lengths in tried[: 1 if options.calibrated_only else 2]:
         study = bq.compare(
             {name: design},
             truths,
@@ -85,6 +86,7 @@ def main():
     parser.add_argument("--tests", type=int, default=4000, help="for each cell")
     parser.add_argument("--true-link", default="probit", help="the designs assume probit")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--calibrated-only", action="store_true")
     parser.add_argument("--csv", help="where to write every cell")
     options = parser.parse_args()
     heading("Misses of 95% bounds, in %; the distance from the truth is in true scales", "")

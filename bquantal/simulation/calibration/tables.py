@@ -13,10 +13,10 @@ from bquantal.simulation.calibration.pool import Roots
 
 # The tests behind one quantile: enough for a miss rate of 5% to within 0.4 points, and then, to
 # find sharper features, so few that only a clear excess of misses counts.
-_BROAD, _FINER = 3000, (700, 150, 150)
+_BROAD, _FINER = 3000, (700, 150, 150, 50, 50)
 # Runs without overlap can fall in few ways, so their miss rate jumps between nearby curves, and
 # peaks at about this many times its local mean.
-_LUMPINESS = 4
+_LUMPINESS = 8
 # Quantiles beyond this would rest on a few dozen tests, and are extrapolated.
 _RAREST = 0.01
 # A test with so small an r could not tell the truth from its estimate, and says nothing of cutoffs.
@@ -64,15 +64,15 @@ class _Side:
             self._r, [measured, cautious, measured + step, measured - step], _BROAD
         )
         table = np.maximum(table, max(normal_cutoff(min(2 * measured, 0.5)), 2 * _UNINFORMED))
-        apart = _extrapolated(apart, cautious, min(miss, measured) / _LUMPINESS)
+        apart = _extrapolated(apart, cautious, measured / _LUMPINESS)
         least = own_chance_cutoff(self._peak, measured, np)
-        least = np.where(self._overlaps, least, np.maximum(least, self._at_fit(apart)))
+        apart = np.maximum(apart, table)
         for tests in (_BROAD, *_FINER):
             allowed = measured + (tests < _BROAD) * noise / math.sqrt(tests)
-            excess = self._r - np.maximum(self._at_fit(table), least)
-            table = table + self._rise(excess, allowed, tests)
-        table = _extrapolated(table, measured, miss)
-        return np.array([np.maximum(table, apart), table]), (high - low) / 2
+            found = np.where(self._overlaps, self._at_fit(table), self._at_fit(apart))
+            rise = self._rise(self._r - np.maximum(found, least), allowed, tests)
+            table, apart = table + rise, apart + rise
+        return _extrapolated(np.array([apart, table]), measured, miss), (high - low) / 2
 
     def _rise(self, excess: Floats, allowed: float, tests: int) -> Floats:
         """What each true curve lacks is added where its missing tests were fitted: a real test
