@@ -23,6 +23,11 @@ jax.monitoring.register_event_duration_secs_listener(
 )
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest file goes first, or one worker would be left to finish it alone."""
+    items.sort(key=lambda item: not item.get_closest_marker("manual"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(tmp_path_factory):
     """Modules and subprocesses share compiled code, and the user's own cache is left alone."""
