@@ -19,12 +19,12 @@ LOGISTIC = bq.Curve("logit", 10, np.sqrt(2 * np.pi) / 4)
 
 
 def score(rule, guess, p, truth, runs, replications):
-    """The MSE, and the coverage of 90% intervals."""
+    """The MSE, and the coverage of 90% credible intervals."""
     design = rule(p=p, location=guess[0], scale=guess[1], link="probit")
-    confidence = 0.9 if rule is bq.designs.Bayesian else None
-    found = bq.simulate(design, truth, runs, replications, confidence=confidence, progress=False)
+    asked = {"confidence": 0.9, "interval": "credible"} if rule is bq.designs.Bayesian else {}
+    found = bq.simulate(design, truth, runs, replications, progress=False, **asked)
     level = truth.quantile(p)
-    covered = confidence and np.mean((found.lower < level) & (level < found.upper))
+    covered = np.mean((found.lower < level) & (level < found.upper)) if asked else None
     return found.summary()["rmse"] ** 2, covered
 
 

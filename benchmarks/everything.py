@@ -106,7 +106,7 @@ CALLS = [
         "{'a': Joseph(**GUESS), 'b': Neyer(**GUESS)}",
         "compare(x, TRUTH, 33, 2003)",
     ),
-    ("plan", "RepeatedMLE(**GUESS)", "plan(x, TRUTH, 1.5, replications=500)"),
+    ("plan", "Bayesian(**GUESS)", "plan(x, TRUTH, 1.5, replications=500)"),
 ]
 COMMANDS = [
     "fit assay.csv --log",

@@ -56,11 +56,9 @@ def precision(design, tests):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--designs", nargs="+", default=["Bayesian", "Neyer", "ThreePod", "Bruceton", "RepeatedMLE"]
-    )
+    parser.add_argument("--designs", nargs="+", default=["Bayesian", "Neyer", "Bruceton"])
     parser.add_argument("--p", nargs="+", type=float, default=[0.9])
-    parser.add_argument("--tests", type=int, default=2000, help="for each true curve")
+    parser.add_argument("--tests", type=int, default=1000, help="for each true curve")
     options = parser.parse_args()
     heading("Stopping within 60 runs, in %; runs are for each true scale", "")
     rows = {}
