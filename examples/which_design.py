@@ -59,7 +59,11 @@ def by_width(table):
     cases = table.query("truth == 'probit'")
     widths = cases.pivot(index="design", columns="guess", values="median_width")[list(GUESSES)]
     order = widths.rank().mean(axis=1).add(widths["right"].rank() / 100).sort_values().index
-    shown = widths.map("{:.2f}".format).replace("inf", "open").rename(columns=str.capitalize)
+    shown = (
+        widths.map("{:.2f}".format)
+        .replace({"inf": "open", "nan": "no estimate"})
+        .rename(columns=str.capitalize)
+    )
     misses = cases.set_index("design")[["lower_miss", "upper_miss"]].max(axis=1)
     shown["Open intervals"] = cases.groupby("design").open_share.mean().map("{:.0%}".format)
     shown["Worst miss"] = misses.groupby("design").max().map("{:.1%}".format)
