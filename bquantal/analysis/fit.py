@@ -6,10 +6,12 @@ from typing import Any
 
 from bquantal.analysis.grouped import GroupedFit
 from bquantal.analysis.origin import curve_settings, origin_of, result_for
+from bquantal.analysis.result import Fit
 from bquantal.core import checks
 from bquantal.core.data import Data
 from bquantal.core.devices import on_device
 from bquantal.core.links import LinkLike
+from bquantal.core.origin import Origin
 from bquantal.inference.groups import Groups
 from bquantal.inference.likelihood.line_fit import maximum_likelihood, require_plain_link
 from bquantal.inference.likelihood.parametric import METHODS
@@ -28,11 +30,12 @@ def analyse(
     infer: Callable[[Problem], Inference],
     method: str,
     device: Any = None,
-    design: Any = None,
+    origin: Origin | None = None,
+    fixed_levels: bool = False,
 ) -> Any:
-    """Run a method on the data, or on each of their groups."""
+    """Run a method on the data, or on each of their groups. `origin` replaces the data's own."""
     groups = Groups(data, options.log)
-    result = result_for(groups, origin_of(data, design), search=design is None)
+    result = Fit if fixed_levels else result_for(groups, origin or data.origin)
     with on_device(device):
         if len(groups) > 1:
             return GroupedFit(groups, options, infer, method, result)
@@ -75,7 +78,7 @@ def fit(
     Raises:
         FitError: No maximum exists. The message says why, and what to do instead.
     """
-    origin = origin_of(data, None if design is False else design)
+    origin = origin_of(data, design)
     curve = curve_settings(
         origin, model is not None, link=link, log=log, floor=floor, ceiling=ceiling
     )
@@ -83,7 +86,8 @@ def fit(
     firth = checks.one_of("method", method, METHODS) == "firth"
     if firth:
         require_plain_link(options, Asymptotes.checked(options.floor, options.ceiling))
-    return analyse(data, options, partial(maximum_likelihood, firth=firth), method, device, design)
+    infer = partial(maximum_likelihood, firth=firth)
+    return analyse(data, options, infer, method, device, origin, fixed_levels=design is False)
 
 
 def mrr1(

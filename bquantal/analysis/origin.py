@@ -19,9 +19,9 @@ _GROUPS_SEARCHED = 20
 
 
 def origin_of(data: Any, design: Any = None) -> Origin | None:
-    """That of a named design; none for `design=False`; else the data's own."""
+    """That of a named design, else the data's own."""
     if design is None or design is False:
-        return getattr(data, "origin", None) if design is None else None
+        return getattr(data, "origin", None)
     if isinstance(data, Data):
         rule = "with design=, give one row for each specimen, in the order of testing"
         checks.require_rows(data.trials == 1, "trials", data.trials, rule)
@@ -42,9 +42,9 @@ def curve_settings(origin: Origin | None, has_model: bool, **given: Any) -> dict
     return settings
 
 
-def result_for(groups: Groups, origin: Origin | None, search: bool) -> Callable[[Inference], Fit]:
-    """How to present each group's fit. With `search`, the order of the rows may show a design."""
-    if origin is None and not (search and _shows_design(groups)):
+def result_for(groups: Groups, origin: Origin | None) -> Callable[[Inference], Fit]:
+    """How to present each group's fit. Without an origin, the rows' order may show a design."""
+    if origin is None and not _shows_design(groups):
         return Fit
     return partial(_sequential, origin)
 

@@ -119,13 +119,19 @@ class Estimator(eqx.Module):
 
     def __call__(self, design: Driven, state: Any, runs: Rows, test: Any = 0) -> Estimate:
         """Intervals come from the real runs, with the scale free. `test` picks the cutoffs."""
-        found = Estimate(jnp.zeros(()))
+        rows, found, fit = (
+            runs.at_levels(to_axis(runs.level, self.log)),
+            Estimate(jnp.zeros(())),
+            None,
+        )
+        if self.name in METHODS or self.interval == "profile":
+            fit = fit_line(self.link, rows, self.name == "firth")
         if self.name != "posterior":
-            found = self._without_posterior(design, state, runs)
+            found = self._without_posterior(design, state, rows, fit)
         if self.name == "posterior" or self.interval == "credible" or self.requirement is not None:
             found = self._with_posterior(found, *self._posterior(design, state, runs))
         if self.interval == "profile":
-            return self._with_profile(found, runs)
+            return self._with_profile(found, rows, fit)
         if self.interval == "calibrated":
             cutoffs = jax.tree.map(lambda values: values[test], self.cutoffs)
             z_p = self.link.quantile(self.p)
@@ -153,8 +159,7 @@ class Estimator(eqx.Module):
         below = jnp.clip(grid.chance_below(z_p, frame.standardize(self.requirement)), 0, 1)
         return found._replace(chance_below=jnp.where(frame.scale > 0, below, 1 - below))
 
-    def _without_posterior(self, design: Driven, state: Any, runs: Rows) -> Estimate:
-        rows = runs.at_levels(to_axis(runs.level, self.log))
+    def _without_posterior(self, design: Driven, state: Any, rows: Rows, fit: Any) -> Estimate:
         if self.name == "design":
             return Estimate(jnp.asarray(design.estimate(state), float))
         if self.name == "dixon-mood":
@@ -163,13 +168,11 @@ class Estimator(eqx.Module):
             slope = level_frame(rows, False)[1] if design.scale is None else design.scale
             x = centred_isotonic(rows, jnp.sign(slope), self.p)
         else:
-            fit = fit_line(self.link, rows, self.name == "firth")
             x = jnp.where(fit.exists, fit.x_at(self.link.quantile(self.p)), jnp.nan)
         return Estimate(from_axis(x, self.log))
 
-    def _with_profile(self, found: Estimate, runs: Rows) -> Estimate:
-        rows, firth = runs.at_levels(to_axis(runs.level, self.log)), self.name == "firth"
-        fit, z_p = fit_line(self.link, rows, firth), self.link.quantile(self.p)
+    def _with_profile(self, found: Estimate, rows: Rows, fit: Any) -> Estimate:
+        firth, z_p = self.name == "firth", self.link.quantile(self.p)
         limits = profile_limits(Line(self.link, rows, fit.axis, firth), fit, z_p, self.cutoff)
         limits = limits.holding(to_axis(found.level, self.log))
         lower, upper, other_ray = (limit_from_axis(limit, self.log) for limit in limits)
