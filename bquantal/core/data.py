@@ -13,6 +13,7 @@ from bquantal.core.compiling import is_traced
 from bquantal.core.covariates import Covariate, as_covariates
 from bquantal.core.errors import InputError
 from bquantal.core.origin import Origin
+from bquantal.core.source import LevelLabel
 
 MAX_ROWS = 20_000_000
 
@@ -25,6 +26,7 @@ class Counts:
     level: Floats
     responses: Floats
     trials: Floats
+    label: LevelLabel = LevelLabel()
     group_codes: Any = None
     group_names: tuple[Any, ...] = ()
     covariate_columns: tuple[Covariate, ...] = ()
