@@ -1,4 +1,5 @@
 from . import designs as designs
+from .analysis.bounds import bounds as bounds
 from .analysis.compare_links import compare_links as compare_links
 from .analysis.fit import fit as fit
 from .analysis.fit import local_fit as local_fit

@@ -46,6 +46,11 @@ design_choice = click.Choice(list(DESIGNS), case_sensitive=False)
 link_choice = click.Choice(LINKS, case_sensitive=False)
 confidence_option = click.option("--confidence", type=float, default=0.95)
 side_option = click.option("--side", type=click.Choice(["both", "lower", "upper"]), default="both")
+# For `bq.bounds`. Each is a tuple, empty if it was not given.
+bounds_options = options(
+    click.option("--upper", type=float, multiple=True, metavar="P", help="An upper bound on L_P."),
+    click.option("--lower", type=float, multiple=True, metavar="P", help="A lower bound on L_P."),
+)
 interval_option = click.option(
     "--interval",
     type=click.Choice(["calibrated", "profile", "credible", "own"]),
