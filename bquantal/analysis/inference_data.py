@@ -11,6 +11,7 @@ from bquantal.core.data import Data
 from bquantal.core.errors import InputError
 from bquantal.core.links import LINKS
 from bquantal.core.notes import Note
+from bquantal.core.source import LevelLabel, Source
 from bquantal.inference.problem import Options
 from bquantal.models.asymptotes import Asymptotes
 
@@ -84,6 +85,9 @@ def build(
     )
     result["log_prior"] = az.dict_to_dataset(log_prior, sample_dims=["chain", "draw"])
     attrs = _attributes(options, method, notes) | labels.attrs
+    attrs |= {"level_name": data.label.name, "level_unit": data.label.unit}
+    if data.source:
+        attrs["source"] = data.source.to_json()
     result.attrs.update(attrs)
     result.posterior.attrs.update(attrs)
     return result
@@ -127,6 +131,14 @@ class StoredPosterior(NamedTuple):
         return list(map(Note, codes, texts, strict=True))
 
     @property
+    def label(self) -> LevelLabel:
+        return LevelLabel(self.attrs.get("level_name", "level"), self.attrs.get("level_unit", ""))
+
+    @property
+    def source(self) -> Source | None:
+        return Source.from_json(self.attrs["source"]) if "source" in self.attrs else None
+
+    @property
     def p(self) -> Floats:
         return self.result.posterior["p"].values
 
@@ -143,7 +155,9 @@ class StoredPosterior(NamedTuple):
             constants["group_index"].values == index if "group_index" in constants else slice(None)
         )
         columns = constants["level"], self.result.observed_data["responses"], constants["trials"]
-        return Data(*(column.values[rows] for column in columns))
+        data = Data(*(column.values[rows] for column in columns))
+        data.label, data.source = self.label, self.source
+        return data
 
     def draws(self, name: str, index: int) -> Any:
         """One group's, with the chains run together. None if there is no such variable."""

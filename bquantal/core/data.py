@@ -13,7 +13,7 @@ from bquantal.core.compiling import is_traced
 from bquantal.core.covariates import Covariate, as_covariates
 from bquantal.core.errors import InputError
 from bquantal.core.origin import Origin
-from bquantal.core.source import LevelLabel
+from bquantal.core.source import LevelLabel, Source
 
 MAX_ROWS = 20_000_000
 
@@ -27,6 +27,7 @@ class Counts:
     responses: Floats
     trials: Floats
     label: LevelLabel = LevelLabel()
+    source: Source | None = None
     group_codes: Any = None
     group_names: tuple[Any, ...] = ()
     covariate_columns: tuple[Covariate, ...] = ()
@@ -49,7 +50,12 @@ class Counts:
         return self.level.shape[-1]
 
     def subset(self, rows: Any) -> Self:
-        return jax.tree.map(lambda values: values[rows], self)
+        return self._handed_to(jax.tree.map(lambda values: values[rows], self))
+
+    def _handed_to(self, other: Self) -> Self:
+        """The label and the source are no part of the pytree, so that they cost no compile."""
+        other.label, other.source = self.label, self.source
+        return other
 
     @property
     def has_both_outcomes(self) -> bool:
@@ -90,6 +96,9 @@ class Data(Counts):
     `covariates` are other variables, as a DataFrame or a dict of columns, for the formulas of a
     fit or a posterior. Text, booleans and pandas categoricals are factors.
 
+    `name` and `unit` are the level's, for tables and plots; they are kept in `label`. Data from
+    `bq.read` have a `source`, which says what was used of the file and what was left out.
+
     Those of a live test or a journal have an `origin`, from which a fit takes the design.
     """
 
@@ -103,7 +112,10 @@ class Data(Counts):
         group: Any = None,
         *,
         covariates: Any = None,
+        name: str = "level",
+        unit: str = "",
     ) -> None:
+        self.label = LevelLabel(str(name), str(unit or ""))
         self.level, self.responses, self.trials = _columns(level, responses, trials, whole=True)
         self.group_codes, self.group_names = _groups(group, self.level.shape[-1])
         self.covariate_columns = as_covariates(covariates, len(self))
@@ -113,7 +125,7 @@ class Data(Counts):
     def regrouped(self, codes: Any = None, names: tuple[Any, ...] = ()) -> Data:
         """The same rows in other groups, or in none."""
         columns = self.level, self.responses, self.trials, codes, self.covariate_columns
-        return self.tree_unflatten(names, columns)
+        return self._handed_to(self.tree_unflatten(names, columns))
 
     @property
     def covariates(self) -> pd.DataFrame | None:

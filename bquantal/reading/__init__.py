@@ -1,10 +1,12 @@
 """`bq.read`: quantal data from files as people save them."""
 
 import csv
+import hashlib
 import re
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ import pandas as pd
 from bquantal.core import checks
 from bquantal.core.data import Data
 from bquantal.core.errors import InputError
+from bquantal.core.source import Source
 from bquantal.lab.journal import is_journal
 from bquantal.reading import ambiguities, cells, columns, sheets
 
@@ -19,25 +22,44 @@ from bquantal.reading import ambiguities, cells, columns, sheets
 def read(
     source: str | PathLike[str] | pd.DataFrame,
     *,
-    level: Any = None,
-    responses: Any = None,
-    trials: Any = None,
-    group: Any = None,
-    responded: Any = None,
-    decimal: str | None = None,
+    level: str | None = None,
+    responses: str | Sequence[str] | None = None,
+    trials: str | int | Literal[False] | None = None,
+    group: str | Sequence[str] | Literal[False] | None = None,
+    covariates: str | Sequence[str] | None = None,
+    where: Mapping[str, Any] | None = None,
+    ignore: str | Sequence[str] | None = None,
+    responded: str | None = None,
+    nondetects: bool = False,
+    cutoff: float | None = None,
+    decimal: Literal[".", ","] | None = None,
     sheet: str | int | None = None,
+    hidden_rows: Literal["skip", "use"] | None = None,
 ) -> Data:
     """Read a CSV or TSV file, a workbook, a journal or a DataFrame.
 
     Rows hold counts, or one specimen each. Where the meaning is open, the error says what to pass.
+    The result's `source` says which rows and columns were used, and which were left out.
 
     Args:
-        level, responses, trials, group: Column names, where the usual ones are not used.
-            `trials=False` or `group=False` ignores such a column.
+        source: A path or a DataFrame.
+        level: The column of levels.
+        responses: The column of responses. Several columns are a group each.
+        trials: The column of numbers tested, or one number for every row. False is 1.
+        group: The column of groups, or several columns. False pools all rows.
+        covariates: Columns to keep for the formulas of a fit.
+        where: Use only the rows in which a column has this value. "not X" leaves out those with X.
+        ignore: Columns that have no bearing on the answer.
         responded: The word that marks a response, in a column of two words such as pass and fail.
-        decimal: "." or ",", where the numbers could be read either way.
-        sheet: The sheet of a workbook.
+        nondetects: The responses are readings, such as Cq: a number is a response, a blank is none.
+        cutoff: With nondetects, a reading at or above this is no response either.
+        decimal: The decimal mark, where the numbers could be read either way.
+        sheet: The sheet of a workbook, by its name or its place from 0.
+        hidden_rows: Whether to skip or use the rows that a workbook hides.
     """
+    responses, group = (
+        x[0] if isinstance(x, list) and len(x) == 1 else x for x in (responses, group)
+    )
     given = {"level": level, "responses": responses, "trials": trials, "group": group}
     if decimal is not None:
         checks.one_of("decimal", decimal, ".,")
@@ -57,7 +79,10 @@ def read(
         if is_journal(path):
             from bquantal.lab.experiment import journal_data
 
-            return journal_data(path)
+            data = journal_data(path)
+            digest = hashlib.sha256(path.read_bytes()).hexdigest()
+            data.source = Source(str(source), sha256=digest, rows=len(data))
+            return data
         return _data(sheets.of_text(path.read_bytes(), given), given, responded, decimal)
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from error
