@@ -10,6 +10,7 @@ from bquantal.analysis.origin import curve_settings, origin_of, result_for
 from bquantal.analysis.regression import RegressionFit
 from bquantal.analysis.result import Fit
 from bquantal.core import checks
+from bquantal.core.calls import remembered
 from bquantal.core.data import Data
 from bquantal.core.devices import on_device
 from bquantal.core.links import LinkLike
@@ -49,6 +50,7 @@ def analyse(
         return result(infer(prepare(groups.data, options)))
 
 
+@remembered
 def fit(
     data: Data,
     link: LinkLike | Sequence[LinkLike] | None = None,
@@ -123,6 +125,7 @@ def fit(
     return analyse(data, options, infer, method, device, origin, fixed_levels=design is False)
 
 
+@remembered
 def mrr1(
     data: Data,
     link: LinkLike | Sequence[LinkLike] | None = None,
@@ -167,6 +170,7 @@ def mrr1(
     return analyse(data, options, infer, "model-robust (MRR1)", device)
 
 
+@remembered
 def local_fit(
     data: Data,
     bandwidth: Bandwidth = "average",

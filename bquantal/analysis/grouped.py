@@ -11,6 +11,7 @@ from bquantal.analysis.potency import Comparison
 from bquantal.analysis.result import Fit
 from bquantal.core import checks, notes
 from bquantal.core.axis import checked_levels
+from bquantal.core.calls import Call
 from bquantal.core.checks import Floats
 from bquantal.core.errors import BquantalError, InputError
 from bquantal.core.notes import Note, Notes
@@ -34,6 +35,8 @@ class GroupedFit(Summarised):
 
     `fits[name]` is one group's `Fit`.
     """
+
+    call: Call | None = None
 
     def __init__(
         self,
@@ -86,6 +89,7 @@ class GroupedFit(Summarised):
         fit = self._fit(self.groups.index(group))
         if isinstance(fit, BquantalError):
             raise type(fit)(f"Group {group!r}: {fit}", fit.code)
+        fit.call = self.call and self.call._replace(group=(group,))
         return fit
 
     def __iter__(self) -> Iterator[Any]:

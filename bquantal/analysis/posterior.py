@@ -13,6 +13,7 @@ from bquantal.analysis import inference_data
 from bquantal.analysis.origin import curve_settings, origin_of
 from bquantal.analysis.summary import summary
 from bquantal.core import checks, notes
+from bquantal.core.calls import remembered
 from bquantal.core.data import Data
 from bquantal.core.devices import on_device
 from bquantal.core.errors import InputError, SamplingWarning
@@ -31,6 +32,7 @@ MAX_DRAWS, MAX_GROUP_DRAWS, MAX_POINTWISE = 1_000_000, 20_000_000, 100_000_000
 MAX_CURVE_DRAWS = 200_000
 
 
+@remembered
 def posterior(
     data: Data,
     p: Any = 0.5,
@@ -138,7 +140,7 @@ def posterior(
     result = inference_data.build(sample, used, labels, assumed.options, method, found)
     result.attrs["summary"] = result.posterior.attrs["summary"] = repr(summary(result, at=at))
     if sample.trouble:
-        warnings.warn(found[0], SamplingWarning, stacklevel=2)
+        warnings.warn(found[0], SamplingWarning, stacklevel=3)
     return result
 
 

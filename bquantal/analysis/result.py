@@ -9,6 +9,7 @@ import pandas as pd
 
 from bquantal.core import checks, notes
 from bquantal.core.axis import checked_levels
+from bquantal.core.calls import Call
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
 from bquantal.core.likelihood import host_log_likelihoods
@@ -41,6 +42,8 @@ class Fit(Summarised):
     Data at a single level have no curve. Their fit gives `probability` at that level, with exact
     limits, and whatever needs a curve raises the "single-level" error.
     """
+
+    call: Call | None = None
 
     def __init__(self, inference: Inference) -> None:
         self.inference = inference

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bquantal.core import checks
+from bquantal.core.calls import remembered
 from bquantal.core.errors import InputError
 from bquantal.designs.base import Design
 from bquantal.designs.estimators import Estimator
@@ -79,6 +80,7 @@ class _Cell(NamedTuple):
     jobs: list[Job]
 
 
+@remembered
 def compare(
     designs: Mapping[str, Any],
     truths: Any,

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bquantal.core import checks
+from bquantal.core.calls import remembered
 from bquantal.core.errors import BquantalError, InputError
 from bquantal.core.table import Confidence
 from bquantal.designs.estimators import ESTIMATORS, INTERVALS, Estimator
@@ -68,6 +69,7 @@ class Plan:
         )
 
 
+@remembered
 def plan(
     design: DesignProtocol,
     truth: Any,
