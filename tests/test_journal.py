@@ -113,7 +113,7 @@ def test_a_torn_last_line_is_survived_at_every_length(path):
         (lambda lines: [*lines[:2], b"garbage\n", lines[3]], 3),
         (lambda lines: [lines[0], *lines[2:]], 2),
         (lambda lines: [*lines[:3], lines[3].replace(b'"response": 1', b'"response": 0')], 4),
-        (lambda lines: [lines[0].replace(b'"version": 1', b'"version": 2'), *lines[1:]], 1),
+        (lambda lines: [lines[0].replace(b'"version": 2', b'"version": 3'), *lines[1:]], 1),
         (lambda lines: [*lines[:3], lines[3][:-1] + b"x"], 4),
         (lambda lines: [], 1),
     ],

@@ -13,7 +13,8 @@ from bquantal.core.rows import Rows
 from bquantal.designs.estimators import Estimator
 from bquantal.designs.protocol import Driven
 from bquantal.designs.seeds import proposal_key
-from bquantal.lab.record import Run, as_rows
+from bquantal.lab.record import Run
+from bquantal.lab.runs import as_rows
 
 _FIRST_CAPACITY = 128
 _RUNS_PER_CALL = 64

@@ -28,7 +28,7 @@ from bquantal.inference.model_free.inference import OWN, ModelFree
 from bquantal.inference.problem import Options, prepare
 from bquantal.lab import crossings
 from bquantal.lab.driver import Driver
-from bquantal.lab.record import as_data
+from bquantal.lab.runs import as_data
 from bquantal.simulation.calibration.limits import CalibratedRuns
 
 _STUCK_RUNS, _UNLIKELY = 3, 0.02

@@ -1,10 +1,8 @@
 """`bq.Experiment`: a live sequential test."""
 
 import math
-import warnings
-from collections.abc import Mapping
-from copy import copy
-from functools import partial, reduce
+from collections.abc import Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, overload
@@ -15,29 +13,30 @@ import pandas as pd
 from bquantal.core import checks
 from bquantal.core.checks import Floats
 from bquantal.core.data import Data
-from bquantal.core.errors import BquantalError, InputError, JournalError
+from bquantal.core.errors import InputError, JournalError
 from bquantal.core.notes import Note
 from bquantal.core.origin import CURVE_SETTINGS, Origin
+from bquantal.core.syntax import option, spelled
 from bquantal.core.table import Confidence, Summarised
-from bquantal.designs.estimators import Estimator
-from bquantal.designs.guess import frame_of
-from bquantal.designs.protocol import DesignProtocol, Driven
-from bquantal.designs.seeds import checked_seed
-from bquantal.designs.stopping import Stop, Watch
-from bquantal.lab import crossings, estimates
+from bquantal.designs.protocol import DesignProtocol
+from bquantal.designs.stopping import Stop
+from bquantal.lab import crossings, estimates, opening
+from bquantal.lab.course import Course
 from bquantal.lab.driver import Driver
-from bquantal.lab.history import running_estimates
-from bquantal.lab.journal import Event, Journal, now
-from bquantal.lab.origin import designs_of, latest_calibration, latest_design, schedule_of
-from bquantal.lab.record import Record, Run, as_data, as_rows
-from bquantal.lab.settings import from_json, to_json
-from bquantal.lab.stopping import LiveStop
-from bquantal.simulation.calibration.calibration import Calibration
-from bquantal.simulation.calibration.limits import CalibratedRuns
-from bquantal.simulation.calibration.schedule import Schedule
+from bquantal.lab.event_table import event_table
+from bquantal.lab.heading import OUTCOMES, Heading
+from bquantal.lab.history import history_table, with_every_event
+from bquantal.lab.journal import Event, Journal, stamped
+from bquantal.lab.origin import latest_calibration, latest_design, require_only_code
+from bquantal.lab.record import Record
+from bquantal.lab.runs import as_data, single_trials
+from bquantal.lab.settings import to_json
 
 MAX_BATCH = 1000
-MAX_EARLIER_TRIALS = 100_000
+
+
+def _of_heading(name: str) -> Any:
+    return property(lambda test: getattr(test.heading, name))
 
 
 class Experiment(Summarised):
@@ -51,7 +50,15 @@ class Experiment(Summarised):
         estimator: "design", "mle", "firth", "posterior", or a model-free method of `bq.fit`. Each
             design has its own default.
         stop: A rule for `done` and `decision`. Calibrating it takes some seconds, once.
+        title: What is tested.
+        level_name, unit: Of the level, such as "Velocity" and "m/s". By default, those of `data`.
+        fields: Whatever else belongs on record, such as {"lot": "A7"}. It is kept as text.
+        outcomes: Your words for a response and for none, such as ("CP", "PP").
+        planned_runs: The test is `done` at this many runs. Earlier data count; no-tests do not.
     """
+
+    title, level_name, unit = map(_of_heading, ("title", "level_name", "unit"))
+    fields, outcomes, planned_runs = map(_of_heading, ("fields", "outcomes", "planned_runs"))
 
     def __init__(
         self,
@@ -62,76 +69,42 @@ class Experiment(Summarised):
         seed: int = 0,
         estimator: str | None = None,
         stop: Stop | None = None,
+        title: str = "",
+        level_name: str | None = None,
+        unit: str | None = None,
+        fields: Mapping[str, Any] | None = None,
+        outcomes: Sequence[str] | None = None,
+        planned_runs: int | None = None,
     ) -> None:
-        checks.require(stop is None or isinstance(stop, Stop), "stop", stop, "give a bq.Stop")
-        self._estimator, self._rule = estimator, stop
+        earlier = [] if data is None else list(single_trials(data))
+        planned_runs, stop = opening.checked_plan(planned_runs, stop, len(earlier))
+        label = opening.label_of(level_name, unit, data)
+        self.heading = Heading.checked(title, label, fields, outcomes, planned_runs)
+        self._course = course = Course.begun(design, seed, estimator, stop)
         self._journal: Journal | None = None
-        self._record, self._driver = Record(), self._new_driver(design, checked_seed(seed))
-        self._designs = [self._driver.design]
-        start = {"event": "start", "seed": int(seed), "estimator": estimator}
-        events = [self._commit(start)]
-        if data is not None and (earlier := self._earlier(data)):
-            events.append(self._commit({"event": "runs", "runs": earlier, "note": "earlier data"}))
-        if stop is not None:
-            rule = f"it counts the earlier data too, which have {len(self)} runs"
-            checks.require(stop.last_run(len(self)) > len(self), "max_runs", stop.max_runs, rule)
-        self._stop = self._live_stop(self._schedule)
+        self._events: list[Event] = []
+        start = {"event": "start", **self.heading._asdict(), "design": to_json(self.design)}
+        self._commit(start | {"stop": to_json(stop), "estimator": estimator, "seed": int(seed)})
+        if runs := [{"level": course.checked_level(x), "response": y} for x, y in earlier]:
+            self._commit({"event": "runs", "runs": runs}, opening.note_on(data))
+        self._course = self._course.watched()
         if path is not None:
-            events[0] |= {"design": to_json(self.design), "stop": to_json(stop)}
-            events[0] |= {"calibration": self._stop.to_json()} if self._stop else {}
-            self._journal = Journal.create(path, events)
-        self._lines, self._is_calibration_stored = len(events), True
+            if self._course.stop:
+                self._events[0]["calibration"] = self._course.stop.to_json()
+            self._journal = Journal.create(path, self._events)
 
     @classmethod
     def open(
         cls, path: str | PathLike[str], *, design: Any = None, link: Any = None, prior: Any = None
     ) -> Experiment:
         """Go on with a journal. Pass again any design, link or prior written as code."""
-        journal = Journal(path)
-        events = journal.read()
-        stored, code = latest_design(events), {"design": design, "link": link, "prior": prior}
-        for role, given in code.items():
-            is_code = (
-                "code" in stored
-                if role == "design"
-                else isinstance(stored.get(role), dict) and "code" in stored[role]
-            )
-            if given is not None and not is_code:
-                raise InputError(
-                    f"The journal holds its own {role}. To change it, open the test and use switch."
-                )
-        test = cls._of_events(events, code)
-        test._follow_record()
-        test._journal = journal
-        test._lines = len(events)
-        announced = events[-1]["next"]
-        if not test._record.pending and announced is not None:
-            if not math.isclose(announced, test._driver.proposal, rel_tol=1e-6, abs_tol=1e-12):
-                warnings.warn(
-                    f"The journal's next level is {announced:.10g}, but the design now gives "
-                    f"{test._driver.proposal:.10g}: its code has changed. The former stands.",
-                    stacklevel=2,
-                )
-            test._driver = test._driver._replace(proposal=announced)
+        test, code = cls.__new__(cls), {"design": design, "link": link, "prior": prior}
+        test._journal = Journal(path)
+        test._events = events = test._journal.read()
+        require_only_code(events, code)
+        test.heading = Heading.of(events[0])
+        test._course = Course.of(events, code).followed().keeping(events[-1]["next"])
         return test
-
-    @classmethod
-    def _of_events(cls, events: list[Event], code: dict[str, Any]) -> Experiment:
-        """Without its journal, and with a driver that has yet to follow the record."""
-        test, start = cls.__new__(cls), events[0]
-        test._estimator, test._rule = start["estimator"], from_json(start["stop"], "stop", {})
-        test._record, test._journal = reduce(Record.after, events, Record()), None
-        test._designs = designs_of(events, code)
-        stored = latest_calibration(events)
-        if stored is not None and "code" in latest_design(events):
-            test._designs[-1] = test._told(test._designs[-1].rule)
-        test._stop = test._live_stop(test._schedule, stored)
-        test._is_calibration_stored = stored is not None
-        test._driver = Driver(test._designs[-1], checked_seed(start["seed"]))
-        return test
-
-    def _follow_record(self) -> None:
-        self._driver = self._driver.following(self._record.runs, self._record.restart_at)
 
     @property
     def design(self) -> Any:
@@ -139,7 +112,7 @@ class Experiment(Summarised):
 
     @property
     def stop(self) -> Stop | None:
-        return self._rule
+        return self._course.rule
 
     @property
     def p(self) -> list[float]:
@@ -162,7 +135,7 @@ class Experiment(Summarised):
         return self._journal.path if self._journal else None
 
     def __len__(self) -> int:
-        return len(self._record.runs)
+        return len(self._course.record.runs)
 
     @overload
     def ask(self, n: None = None) -> float: ...
@@ -175,88 +148,90 @@ class Experiment(Summarised):
         """
         self._require_current()
         if n is None:
-            return self._next_level()
-        pending, n = self._record.pending, checks.whole("n", n, 1, MAX_BATCH)
-        if n == 1 and not pending:
-            return np.array([self._next_level()])
-        if len(pending) != n:
+            return self._course.waiting[0]
+        pending, n = self._course.record.pending, checks.whole("n", n, 1, MAX_BATCH)
+        if len(pending) != n and (pending or n > 1):
             levels = [*pending[:n], *self._driver.batch(n)[len(pending) :]]
             self._commit({"event": "batch", "levels": levels})
-        return np.array(self._record.pending)
+        return np.array(self._course.waiting)
 
     def tell(self, response: Any, level: Any = None, *, note: str = "") -> None:
-        """Record 1 (a response) or 0, at the level asked for or at the `level` really applied.
+        """Record 1 (a response), 0 or one of `outcomes`, at the level asked for or at the `level`
+        really applied.
 
         Give lists for a batch. With a journal, this returns only once the runs are on disk.
         """
-        responses = [_checked_response(each) for each in _listed(response)]
+        responses = [self._checked_response(each) for each in _listed(response)]
         applied = [None] * len(responses) if level is None else _listed(level)
         if len(applied) != len(responses) or not responses:
             raise InputError(f"There are {len(responses)} responses but {len(applied)} levels.")
-        waiting = list(self._record.pending) or [self._next_level()]
-        if level is None and len(responses) > len(waiting):
+        if level is None and len(responses) > (count := len(self._course.waiting)):
             raise InputError(
-                f"There are {len(responses)} responses, but only {len(waiting)} levels were asked "
-                "for. Give each one's level."
+                f"There are {len(responses)} responses, but only {count} levels were asked for. "
+                f"Give each one's level, with {option('level')}."
             )
-        runs = []
-        for outcome, given in zip(responses, applied, strict=True):
-            given = waiting[0] if given is None else self._checked_level(given)
-            asked = (
-                waiting.pop(int(np.argmin(np.abs(np.subtract(waiting, given)))))
-                if waiting
-                else None
-            )
-            runs.append({"asked": asked, "level": given, "response": outcome})
+        runs = [
+            {"asked": asked, "level": x, "response": y}
+            for (asked, x), y in zip(self._course.matched(applied), responses, strict=True)
+        ]
         self._commit({"event": "runs", "runs": runs}, note)
 
     def undo(self, *, note: str = "") -> None:
-        """Take back the last run. The journal keeps both the run and its undoing."""
-        if not len(self):
+        """Take back the last run, no-test or correction. The journal keeps it and its undoing."""
+        if aside := self._course.record.last_aside:
+            self._commit({"event": "retract", "of": aside.line}, note)
+        elif len(self):
+            self._commit({"event": "undo"}, note)
+        else:
             raise InputError("There is no run to undo.")
-        self._commit({"event": "undo"}, note)
 
     def correct(self, run: int, *, response: Any = None, level: Any = None, note: str = "") -> None:
         """Mend the response or level of an earlier run, counted from 1."""
         if response is None and level is None:
             raise InputError("Give the corrected response, level or both.")
-        old = self._record.runs[checks.whole("run", run, 1, len(self)) - 1]
+        if not len(self):
+            raise InputError("There is no run to correct.")
+        old = self._course.record.runs[checks.whole("run", run, 1, len(self)) - 1]
         mended = {
-            "level": old.level if level is None else self._checked_level(level),
-            "response": old.response if response is None else _checked_response(response),
+            "level": old.level if level is None else self._course.checked_level(level),
+            "response": old.response if response is None else self._checked_response(response),
         }
         self._commit({"event": "correct", "run": int(run), **mended}, note)
 
-    def no_test(self, *, note: str = "") -> None:
+    def no_test(self, level: Any = None, *, note: str = "") -> None:
         """Record a specimen without a valid result. In a batch, that uses up its level."""
-        self._commit({"event": "no test", "asked": self._next_level()}, note)
+        ((asked, applied),) = self._course.matched([level])
+        self._commit({"event": "no test", "asked": asked, "level": applied}, note)
+
+    def note(self, text: str) -> None:
+        """Put a remark on record between runs, such as a change of operator."""
+        checks.require(bool(str(text).strip()), "The note", text, "it must say something")
+        self._commit({"event": "note"}, text)
 
     def switch(self, design: DesignProtocol, *, note: str = "") -> None:
         """Go on with another design, which takes over every run so far."""
-        driver = self._new_driver(design, self._driver.seed)
-        if driver.design.log:
-            level = as_data(self._record.runs).level
-            is_valid = (level > 0) | ((level == 0) & driver.design.has_controls)
-            checks.require_rows(is_valid, "level", level, "with log=True it must be positive")
-        event = {"event": "design", "design": to_json(driver.design.rule)}
-        designs = [*self._designs, driver.design]
-        stop = self._live_stop(schedule_of(self._record.after(event), designs))
-        if stop and self._journal:
-            event["calibration"] = stop.to_json()
-        self._commit(event, note, driver)
-        self._designs, self._stop = designs, stop
+        course = self._course.handed_to(design)
+        if (driven := course.driver.design).log:
+            level = as_data(course.record.runs).level
+            is_valid = (level > 0) | ((level == 0) & driven.has_controls)
+            rule = f"with {spelled(log=True)} it must be positive"
+            checks.require_rows(is_valid, "level", level, rule)
+        self._commit({"event": "design", "design": to_json(driven.rule)}, note, course)
 
     @property
     def data(self) -> Data:
         """The runs so far, in order, without any fake data. `bq.fit` takes the design from them."""
-        data = as_data(self._record.runs)
-        data.origin = Origin.of(self._driver.design, copy(self)._replayed)
+        data = as_data(self._course.record.runs)
+        data.label = self.heading.label
+        data.origin = Origin.of(self._driver.design, self._course.replayed)
         return data
 
     @property
     def done(self) -> bool:
-        """Whether the stopping rule is met. The test takes further runs all the same."""
-        return self._stop is not None and self._stop.is_met(self._driver)
+        """Whether the planned runs are made or the stopping rule is met. A further run is
+        recorded all the same."""
+        stop = self._course.stop
+        return self.heading.has_ended(len(self)) or (stop is not None and stop.is_met(self._driver))
 
     @property
     def decision(self) -> str | tuple[str, ...] | None:
@@ -264,7 +239,7 @@ class Experiment(Summarised):
 
         It is None until the test is `done`. A design with several p has a tuple.
         """
-        sides = self._stop.decisions(self._driver) if self._stop else []
+        sides = self._course.stop.decisions(self._driver) if self._course.stop else []
         return sides[0] if len(sides) == 1 else tuple(sides) or None
 
     def estimate(
@@ -293,19 +268,34 @@ class Experiment(Summarised):
             absolute: Read p as a probability, not as a share of the way from floor to ceiling.
         """
         asked = Confidence.of(confidence, side)
-        chosen = estimates.Choice(estimator or self._estimator, settings, estimator is not None)
+        chosen = estimates.Choice(
+            estimator or self._course.estimator, settings, estimator is not None
+        )
         if requirement is None and self.stop is not None:
             requirement = self.stop.requirement
         options = p, interval, requirement, bool(absolute)
-        return estimates.table(self._driver, self._calibrated_runs(), chosen, asked, *options)
+        return estimates.table(
+            self._driver, self._course.calibrated_runs(), chosen, asked, *options
+        )
 
-    def history(self, confidence: float = 0.95, *, interval: str | None = None) -> pd.DataFrame:
-        """Each run, with its time and note, and the estimate and interval after it."""
-        runs, asked = self._record.runs, Confidence.of(confidence)
-        whole = self._calibrated_runs()
-        running = running_estimates(self._driver, self._estimator, asked, interval, whole)
-        table = pd.DataFrame(runs, columns=Run._fields).join(running)
-        return table.set_axis(pd.RangeIndex(1, len(runs) + 1, name="run"))
+    def history(
+        self, confidence: float = 0.95, *, interval: str | None = None, events: bool = False
+    ) -> pd.DataFrame:
+        """Each run that stands, with its time and note, and the estimate and interval after it.
+
+        With `events=True`, it is the table of every event, with those estimates beside the runs.
+        """
+        table = history_table(self._course, Confidence.of(confidence), interval)
+        return with_every_event(table, self.events()) if events else table
+
+    def events(self) -> pd.DataFrame:
+        """Everything that was entered, in order and in the test's own words.
+
+        `event` is "start", "earlier run", "run", "no-test", "undo", "correction", "batch",
+        "switch" or "note". A row keeps what was entered, and its `status` says if that was later
+        "undone" or "corrected".
+        """
+        return event_table(self._events, self.heading)
 
     def band(self, levels: Any = None, confidence: float = 0.95) -> pd.DataFrame:
         """The chance of a response, with pointwise limits, by default across the whole range.
@@ -320,124 +310,74 @@ class Experiment(Summarised):
 
     def remarks(self) -> list[Note]:
         """What an operator should know now: that the test may stop, or that something is amiss."""
-        return self._stop_notes() + estimates.remarks(self._driver)
+        return self._end_notes() + estimates.remarks(self._driver)
 
     def describe(self) -> list[str]:
-        return [
-            f"Experiment with {self.design!r}",
-            f"{len(self)} runs, {sum(run.response for run in self._record.runs)} responses; "
-            f"next level {self._next_level():.10g}"
-            + "".join(f"; {note}" for note in self._stop_notes()),
-        ]
+        runs, heading = self._course.record.runs, self.heading
+        planned = f" of {self.planned_runs}" if self.planned_runs else ""
+        word = "responses" if self.outcomes == OUTCOMES else self.outcomes[0]
+        facts = [f"{len(runs)}{planned} runs, {sum(run.response for run in runs)} {word}"]
+        if not heading.has_ended(len(runs)):
+            facts.append(f"next level {heading.amount(self._course.waiting[0])}")
+        state = "; ".join([*facts, *self._end_notes()])
+        return [*heading.describe(), f"Experiment with {self.design!r}", state]
 
     def _summary_table(self) -> pd.DataFrame:
         return self.estimate()
 
-    def _stop_notes(self) -> list[Note]:
-        return self._stop.notes(self._driver) if self._stop else []
-
-    def _live_stop(self, schedule: Schedule, stored: Any = None) -> LiveStop | None:
-        return None if self.stop is None else LiveStop(self.stop, self._estimator, schedule, stored)
-
-    def _told(self, design: Any) -> Driven:
-        return Driven.of(design if self.stop is None else self.stop.told_to(design))
+    def _end_notes(self) -> list[Note]:
+        ended = [Note("done", self.heading.ending(len(self)))] * self.heading.has_ended(len(self))
+        return ended + (self._course.stop.notes(self._driver) if self._course.stop else [])
 
     @property
-    def _schedule(self) -> Schedule:
-        return schedule_of(self._record, self._designs)
+    def _driver(self) -> Driver:
+        return self._course.driver
 
-    def _replayed(self) -> tuple[Schedule, Watch | None]:
-        if self._stop is None:
-            return self._schedule, None
-        self._follow_record()
-        return self._schedule, self._stop.ended_by(self._driver)
-
-    def _calibrated_runs(self) -> CalibratedRuns:
-        schedule, ended_by = self._replayed()
-        calibration = Calibration(schedule, frame_of(self._driver.design))
-        return CalibratedRuns(calibration, as_rows(self._record.runs), ended_by or len(self))
-
-    def _new_driver(self, design: DesignProtocol, seed: np.int64) -> Driver:
-        driven = self._told(design)
-        Estimator.of(driven, self._estimator)
-        return Driver(driven, seed)
-
-    def _commit(self, event: Event, note: str = "", driver: Driver | None = None) -> Event:
+    def _commit(self, event: Event, note: str = "", course: Course | None = None) -> None:
         """Memory changes last, so that it cannot run ahead of the file."""
-        event = {**event, "time": now(), **({"note": str(note)} if note else {})}
-        record = self._record.after(event)
-        driver = (driver or self._driver).following(record.runs, record.restart_at)
-        event["next"] = to_json(record.pending[0] if record.pending else driver.proposal)
+        event = stamped(event, len(self._events) + 1, note)
+        course = (course or self._course).after(event)
+        course = course.watched() if event["event"] == "design" else course
+        event["next"] = to_json((course.record.pending or [course.driver.proposal])[0])
         if self._journal:
-            if self._stop and not self._is_calibration_stored and "calibration" not in event:
-                event["calibration"] = self._stop.to_json()
             self._require_current()
+            if course.stop and latest_calibration([*self._events, event]) is None:
+                event["calibration"] = course.stop.to_json()
             self._journal.append([event])
-            self._is_calibration_stored = True
-            self._record, self._driver, self._lines = record, driver, self._journal.lines
-        else:
-            self._record, self._driver = record, driver
-        return event
+        self._course = course
+        self._events.append(event)
 
     def _require_current(self) -> None:
         if self._journal:
             self._journal.require_current()
-            if self._lines != self._journal.lines:
+            if len(self._events) != self._journal.lines:
                 raise JournalError(f"A write was interrupted; open {self.path} again.")
 
-    def _next_level(self) -> float:
-        if not math.isfinite(self._driver.proposal):
-            raise BquantalError(
-                f"The design proposed {self._driver.proposal} after {len(self)} runs."
-            )
-        return self._record.pending[0] if self._record.pending else self._driver.proposal
-
-    def _checked_level(self, level: Any) -> float:
-        level = checks.number("level", level)
-        if self.log and not (level == 0 and self._driver.design.has_controls):
-            checks.require(level > 0, "level", level, "with log=True it must be positive")
-        return float(level)
-
-    def _earlier(self, data: Data) -> list[dict[str, float]]:
-        """One run for each trial, with a row's responses spread evenly among its trials."""
-        if not isinstance(data, Data) or len(data.group_names) > 1:
-            raise InputError("Earlier data must be a bq.Data of one group.")
-        total = data.trials.sum()
-        rule = f"a test can start from at most {MAX_EARLIER_TRIALS:,}"
-        checks.require(total <= MAX_EARLIER_TRIALS, "The number of trials", total, rule)
-        return [
-            {
-                "level": self._checked_level(level),
-                "response": int((i + 1) * hits // n - i * hits // n),
-            }
-            for level, hits, n in zip(data.level, data.responses, data.trials, strict=True)
-            for i in range(int(n))
-        ]
+    def _checked_response(self, response: Any) -> int:
+        if isinstance(response, str) and (known := self.heading.response(response)) is not None:
+            return known
+        is_number = np.ndim(response) == 0 and np.asarray(response).dtype.kind in "biuf"
+        rule = "it must be 1 or {!r}, or 0 or {!r}".format(*self.outcomes)
+        checks.require(is_number and response in (0, 1), "response", response, rule)
+        return int(response)
 
 
 def journal_data(path: Path) -> Data:
     """A journal's runs with their origin. Its designs are not built until a fit needs them."""
     events = Journal(path).read()
-    data, stored = as_data(reduce(Record.after, events, Record()).runs), latest_design(events)
+    data, stored = as_data(Record.of(events).runs), latest_design(events)
     curve = {name: stored.get(name) for name in CURVE_SETTINGS}
-    data.origin = Origin(curve, partial(_replayed_events, events))
+    data.label = Heading.of(events[0]).label
+    data.origin = Origin(curve, partial(_replayed, events))
     return data
 
 
-def _replayed_events(events: list[Event]) -> tuple[Schedule, Watch | None] | None:
+def _replayed(events: list[Event]) -> Any:
     try:
-        return Experiment._of_events(events, {})._replayed()
+        return Course.of(events, {}).replayed()
     except JournalError:
         return None
 
 
 def _listed(values: Any) -> list[Any]:
     return list(values) if np.ndim(values) else [values]
-
-
-def _checked_response(response: Any) -> int:
-    is_binary = (
-        np.ndim(response) == 0 and np.asarray(response).dtype.kind in "biuf" and response in (0, 1)
-    )
-    checks.require(is_binary, "response", response, "it must be 1 (responded) or 0 (did not)")
-    return int(response)

@@ -11,23 +11,34 @@ from bquantal.core.table import Confidence
 from bquantal.designs.estimators import Estimator, interval_for
 from bquantal.inference.calibrated.cutoffs import Cutoffs
 from bquantal.inference.model_free.inference import OWN
+from bquantal.lab.course import Course
 from bquantal.lab.driver import Driver
 from bquantal.lab.estimates import estimate_by
-from bquantal.lab.record import as_rows
+from bquantal.lab.record import Run
+from bquantal.lab.runs import as_rows
 from bquantal.simulation.calibration.limits import CalibratedRuns
 
 # Only lengths this far apart are calibrated. Cutoffs change slowly, and are interpolated between.
 _RUNG = 1.4
 
 
-def running_estimates(
-    driver: Driver,
-    estimator: str | None,
-    asked: Confidence,
-    interval: str | None,
-    whole: CalibratedRuns,
-) -> pd.DataFrame:
+def history_table(course: Course, asked: Confidence, interval: str | None) -> pd.DataFrame:
+    runs = course.record.runs
+    table = pd.DataFrame(runs, columns=Run._fields)
+    table = table.join(_running_estimates(course, asked, interval))
+    return table.set_axis(pd.RangeIndex(1, len(runs) + 1, name="run"))
+
+
+def with_every_event(history: pd.DataFrame, events: pd.DataFrame) -> pd.DataFrame:
+    """The events, with the estimates beside the runs that stand."""
+    stands = events["event"].isin(["run", "earlier run"]) & (events["status"] != "undone")
+    running = history.drop(columns=list(Run._fields)).set_axis(events.index[stands])
+    return events.join(running).fillna({"estimator": ""})
+
+
+def _running_estimates(course: Course, asked: Confidence, interval: str | None) -> pd.DataFrame:
     """The estimate after each run, its limits, and the estimator that gave them."""
+    driver, estimator, whole = course.driver, course.estimator, course.calibrated_runs()
     design, rows = driver.design, []
     interval = interval_for(design, estimator or design.default_estimator, interval)
     limits: Any = {"confidence": asked.level, "interval": interval}

@@ -5,20 +5,18 @@ import os
 import re
 import warnings
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from datetime import datetime
 from io import FileIO
 from pathlib import Path
 from typing import Any
 
-import portalocker
-
+from bquantal import __version__
 from bquantal.core.errors import JournalError
+from bquantal.lab import disk
 
 type Event = dict[str, Any]
 
-FORMAT, VERSION = "bquantal-journal", 1
+FORMAT, VERSION = "bquantal-journal", 2
 MAX_BYTES = 200_000_000
 
 
@@ -48,24 +46,22 @@ class Journal:
         except BaseException:
             journal.path.unlink()
             raise
-        if os.name == "posix":
-            folder = os.open(journal.path.parent, os.O_RDONLY)
-            with suppress(OSError):
-                os.fsync(folder)
-            os.close(folder)
+        disk.sync_folder(journal.path.parent)
         return journal
 
     def read(self) -> list[Event]:
         """Every event. A last line cut short was never acknowledged, and is passed over."""
-        with self._locked("rb") as file:
+        with disk.locked(self.path, "rb") as file:
             if os.fstat(file.fileno()).st_size > MAX_BYTES:
                 raise JournalError(
                     f"{self.path} is larger than a journal may be ({MAX_BYTES:,} bytes)."
                 )
             content = file.readall()
         *lines, last = content.split(b"\n")
-        events = [self._decoded(line, number) for number, line in enumerate(lines, 1)]
-        torn = len(last)
+        # An editor may have added blank lines, which hold nothing.
+        filled = [line for line in lines if line.strip()]
+        events = [self._decoded(line, number) for number, line in enumerate(filled, 1)]
+        torn = len(last) if last.strip() else 0
         if re.search(rb'"crc": "[0-9a-f]{8}"}', last):
             # The line is whole but for its end, so it may have been acknowledged.
             events.append(self._decoded(last, len(events) + 1))
@@ -85,7 +81,7 @@ class Journal:
     def append(self, events: list[Event]) -> None:
         """Return once the events are on disk. A failure leaves the earlier lines only."""
         text = b"".join(_encoded(event, self.lines + i) for i, event in enumerate(events, 1))
-        with self._locked("r+b") as file:
+        with disk.locked(self.path, "r+b") as file:
             self._require_unchanged(file)
             kept = self._tail[: len(self._tail) - self._torn]
             text = text if not kept or kept.endswith(b"\n") else b"\n" + text
@@ -97,14 +93,14 @@ class Journal:
                 file.seek(end)
                 while (written := file.tell() - end) < len(text):
                     os.write(file.fileno(), text[written:])
-                os.fsync(file.fileno())
+                disk.sync(file.fileno())
             except BaseException:
                 file.truncate(end)
                 raise
             self.lines, self._tail_start, self._tail = self.lines + len(events), end, text
 
     def require_current(self) -> None:
-        with self._locked("rb") as file:
+        with disk.locked(self.path, "rb") as file:
             self._require_unchanged(file)
 
     def _require_unchanged(self, file: FileIO) -> None:
@@ -114,19 +110,6 @@ class Journal:
                 f"{self.path} was changed by another writer. Nothing was recorded; open it again."
             )
 
-    @contextmanager
-    def _locked(self, mode: str) -> Iterator[FileIO]:
-        try:
-            with FileIO(self.path, mode) as file:
-                flags = portalocker.LockFlags
-                portalocker.lock(file, flags.SHARED if mode == "rb" else flags.EXCLUSIVE)
-                yield file
-        except OSError as error:
-            outcome = "" if mode == "rb" else " Nothing was recorded."
-            raise JournalError(
-                f"Cannot use {self.path}: {error.strerror or error}.{outcome}"
-            ) from error
-
     def _decoded(self, line: bytes, number: int) -> Event:
         try:
             event = dict(json.loads(line))
@@ -134,10 +117,10 @@ class Journal:
             event = {}
         if number == 1 and event.get("format") != FORMAT:
             raise JournalError(f"{self.path} is not a bquantal journal, or line 1 is damaged.")
-        if number == 1 and event.get("version") != VERSION:
+        if number == 1 and event.get("version") not in range(1, VERSION + 1):
             raise JournalError(
                 f"{self.path} has format version {event.get('version')} in line 1; this release "
-                f"reads version {VERSION}. Upgrade bquantal."
+                f"reads versions up to {VERSION}. Upgrade bquantal."
             )
         if event.pop("crc", None) != _checksum(event) or event.get("line") != number:
             raise JournalError(
@@ -152,8 +135,11 @@ def is_journal(path: str | os.PathLike[str]) -> bool:
         return Path(path).suffix == ".jsonl" or FORMAT.encode() in file.read(60)
 
 
-def now() -> str:
-    return datetime.now().astimezone().isoformat(timespec="seconds")
+def stamped(event: Event, line: int, note: str) -> Event:
+    """With its number, the time, any note and the version of bquantal."""
+    time = datetime.now().astimezone().isoformat(timespec="seconds")
+    noted = {"note": str(note)} if note else {}
+    return {"line": line, **event, "time": time, **noted, "software": __version__}
 
 
 def _checksum(event: Event) -> str:

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from bquantal.core.errors import JournalError
+from bquantal.core.errors import InputError, JournalError
 from bquantal.core.links import as_link
 from bquantal.core.row_order import followed_responses
 from bquantal.designs.protocol import Driven
 from bquantal.lab.journal import Event
-from bquantal.lab.record import Record, as_data
+from bquantal.lab.record import Record
+from bquantal.lab.runs import as_data
 from bquantal.lab.settings import from_json
 from bquantal.simulation.calibration.schedule import Schedule, Turn
 from bquantal.simulation.calibration.stand_in import stand_in
@@ -25,6 +26,17 @@ def latest_calibration(events: Sequence[Event]) -> Any:
     """That of the stopping rule for the latest design, if the journal has it."""
     latest = next(e for e in reversed(events) if "design" in e or "calibration" in e)
     return latest.get("calibration")
+
+
+def require_only_code(events: Sequence[Event], code: Mapping[str, Any]) -> None:
+    """What is passed again must be what the journal could not store."""
+    stored = latest_design(events)
+    for role, given in code.items():
+        part = stored if role == "design" else stored.get(role)
+        if given is not None and not (isinstance(part, dict) and "code" in part):
+            raise InputError(
+                f"The journal holds its own {role}. To change it, open the test and use switch."
+            )
 
 
 def designs_of(events: Sequence[Event], code: Mapping[str, Any]) -> list[Driven]:

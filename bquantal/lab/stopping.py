@@ -13,7 +13,7 @@ from bquantal.designs.protocol import Driven
 from bquantal.designs.stopping import DECISIONS, Stop, Verdict, Watch
 from bquantal.inference.calibrated.cutoffs import Chart, Cutoffs
 from bquantal.lab.driver import Driver
-from bquantal.lab.record import as_rows
+from bquantal.lab.runs import as_rows
 from bquantal.lab.settings import to_json
 from bquantal.simulation.calibration.calibration import Calibration
 from bquantal.simulation.calibration.schedule import Schedule
