@@ -200,8 +200,8 @@ def test_the_table_of_groups_has_what_a_paper_prints():
     table = fits.summary([0.5, 0.9]).set_index(["group", "p"])
     for name in fits:
         fit, row = fits[name], table.loc[name, 0.9]
-        expected = [120, 1 / fit.scale, fit.covariance[1, 1] ** 0.5, fit.pearson, 4]
-        assert row.iloc[:5].tolist() == pytest.approx(expected)
+        expected = [120, 1 / fit.scale, fit.covariance[1, 1] ** 0.5, fit.pearson, 4, fit.scale]
+        assert row.iloc[:6].tolist() == pytest.approx(expected)
         assert row.upper == pytest.approx(fit.quantile(0.9).upper[0])
         assert fits.table.L50[name] == table.estimate[name, 0.5]
 

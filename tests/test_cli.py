@@ -78,7 +78,7 @@ def test_group_names_stay_text_in_csv(run):
         ("new test.jsonl --location 1", "scale"),
         ("ask assay.csv", "not a bquantal journal"),
         ("tell missing.jsonl 1", "No such file"),
-        ("fit assay.csv --location 3", "give --design too"),
+        ("fit assay.csv --resolution 3", "give --design too"),
         ("new test.jsonl --location 1 --scale 1 --max-runs 9", "needs a half_width"),
         ("frobnicate", "No such command"),
     ],

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from scipy import optimize, stats
 
 import bquantal as bq
-from bquantal.cli import cli, settings
+from bquantal.cli import cli, options
 from bquantal.core.compiling import compiled
 from bquantal.inference.model_free import morris
 from bquantal.inference.model_free.catalogue import MODEL_FREE
@@ -318,14 +318,14 @@ def test_a_live_test_takes_dixon_and_moods_step_from_its_runs():
 
 
 def test_the_command_line(tmp_path):
-    def run(options):
-        return CliRunner().invoke(cli, ["fit", str(tmp_path / "assay.csv"), *options.split()])
+    def run(words):
+        return CliRunner().invoke(cli, ["fit", str(tmp_path / "assay.csv"), *words.split()])
 
-    assert list(MODEL_FREE) == settings.MODEL_FREE
+    assert list(MODEL_FREE) == options.MODEL_FREE
     ASSAY.to_frame().to_csv(tmp_path / "assay.csv", index=False)
     printed = json.loads(run("--method spearman-karber --trim 0.2 --log --json").output)
     fit = bq.fit(ASSAY, method="spearman-karber", trim=0.2, log=True)
     assert printed["working"] == fit.working
     assert printed["table"] == fit.quantile().to_dict("records")
-    for options in "--method isotonic --firth", "--trim 0.1 --robust", "--method isotonic --bayes":
-        assert "cannot be combined" in run(options).output
+    for words in "--method isotonic --firth", "--trim 0.1 --robust", "--method isotonic --bayes":
+        assert "cannot be combined" in run(words).output

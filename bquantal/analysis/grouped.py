@@ -108,7 +108,7 @@ class GroupedFit(Summarised):
         """Each group's parameters, log-likelihood and dispersion, and for a link the columns of
         its `summary`; or why it has no fit."""
         parameters, cause = self._parameters.iloc[:, :-1], self._parameters["note"]
-        more = self._paper_columns.set_axis(self._index)
+        more = self._paper_columns.set_axis(self._index).drop(columns="scale", errors="ignore")
         if self._is_link_fit:
             median = self.quantile(0.5)[["estimate", "lower", "upper"]].set_axis(self._index)
             more = more.join(median.rename(columns={"estimate": "L50"}))
@@ -116,7 +116,7 @@ class GroupedFit(Summarised):
 
     def summary(self, p: Any = 0.5, confidence: float = 0.95, **options: Any) -> pd.DataFrame:
         """The table for a paper: `quantile`, with each group's trials, a link's slope (1 / scale)
-        with its standard error, and Pearson's statistic with its df."""
+        with its standard error, Pearson's statistic with its df, and a link's scale."""
         table = self.quantile(p, confidence, **options)
         owners = self._index.get_indexer(pd.Index(table["group"], tupleize_cols=False))
         for place, (name, column) in enumerate(self._paper_columns.items(), 1):
@@ -142,7 +142,7 @@ class GroupedFit(Summarised):
         if not self._is_link_fit:
             return table.drop(columns="slope_se")
         table.insert(1, "slope", 1 / self.scale.to_numpy())
-        return table
+        return table.assign(scale=self.scale.to_numpy())
 
     @cached_property
     def _parameters(self) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bquantal.analysis.inference_data import StoredPosterior
+from bquantal.analysis.posterior_tables import chance_table, parameter_table
 from bquantal.core import checks, notes
 from bquantal.core.checks import Floats
 from bquantal.core.notes import Note
@@ -20,7 +21,17 @@ class PosteriorSummary(Summarised):
 
     def __init__(self, stored: StoredPosterior, table: pd.DataFrame) -> None:
         self.heading, self.notes, self.table = stored.attrs["method"], stored.notes, table
-        self.weights = stored.weights
+        self.weights, self._stored = stored.weights, stored
+
+    def probability(
+        self, levels: Any, confidence: float = 0.95, *, side: str = "both", at: Any = None
+    ) -> pd.DataFrame:
+        """The probability of a response at each level, with credible limits."""
+        return chance_table(self._stored, levels, Confidence.of(confidence, side), at)
+
+    def coefficients(self, confidence: float = 0.95, *, side: str = "both") -> pd.DataFrame:
+        """A row for each parameter: its median, its standard deviation as se, and its limits."""
+        return parameter_table(self._stored, Confidence.of(confidence, side))
 
     def describe(self) -> list[str]:
         return [self.heading, *(note.sentence for note in self.notes)]

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 import warnings
@@ -12,16 +13,21 @@ import platformdirs
 
 from bquantal import __version__
 from bquantal.cli import allocate, fit, live, studies
+from bquantal.cli.commands import Group
 from bquantal.core.errors import BquantalError
+from bquantal.core.syntax import command_line
 
 
 @click.group(
-    commands=[fit.fit, *live.COMMANDS, studies.compare, studies.plan, allocate.allocate],
+    cls=Group,
+    commands=[fit.fit, *live.COMMANDS, *studies.COMMANDS, allocate.allocate],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="bquantal")
-def cli() -> None:
+@click.pass_context
+def cli(context: click.Context) -> None:
     """Quantal (go/no-go) experiments: which level to try next, and where L_p lies."""
+    context.with_resource(command_line())
 
 
 def main() -> None:
@@ -33,6 +39,9 @@ def main() -> None:
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     warnings.showwarning = _show_warning
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A console may lack the characters of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli(prog_name="bquantal", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
@@ -42,7 +51,7 @@ def main() -> None:
     except click.ClickException as error:
         sys.exit(f"Error: {' '.join(error.format_message().split())}")
     except (BquantalError, OSError) as error:
-        sys.exit(f"Error: {' '.join(str(error).split())}")
+        sys.exit(f"Error: {error}")
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:

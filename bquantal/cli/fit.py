@@ -1,28 +1,26 @@
-"""`bquantal fit`."""
+"""`bquantal fit`. `bquantal report` uses its `fit_options` and `analyse` too."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 import bquantal as bq
-from bquantal.cli.output import options, output_options, plotted, show
-from bquantal.cli.settings import (
+from bquantal.cli import questions, settings
+from bquantal.cli.commands import Command
+from bquantal.cli.given import Given, arguments_of
+from bquantal.cli.options import (
     DESIGNS,
-    MODEL_FREE,
-    absolute_option,
-    asymptote_options,
-    build,
-    confidence_option,
-    curve_options,
-    curve_settings_of,
-    guess_options,
-    method_options,
-    side_option,
-    take_method_settings,
-    take_settings,
+    LINKS,
+    MODELS,
+    ONE_OR_MORE,
+    SECTIONS,
+    choice,
+    option,
+    options,
 )
+from bquantal.cli.output import Table, form_of, output_options, plotted, show, take_output
+from bquantal.cli.values import NumberOr
 
-_READING = ("level", "responses", "trials", "group", "responded", "decimal", "sheet")
 _LEFT_TO_THE_POSTERIOR = {
     "one-outcome",
     "no-overlap",
@@ -32,135 +30,195 @@ _LEFT_TO_THE_POSTERIOR = {
     "every-group",
 }
 _BAYESIAN_INSTEAD = "The answer below is Bayesian, and depends on a weak default prior."
+_FORMULA = "in covariates, such as 'temp + lot', or a number that fixes it."
 
-
-def _column(_: Any, __: Any, text: str | None) -> Any:
-    return False if text == "none" else text
-
-
-@click.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False))
-@click.option("--p", "-p", type=float, multiple=True, default=[0.5], help="Repeat for several.")
-@curve_options
-@confidence_option
-@side_option
-@options(
-    click.option(
-        "--method",
-        type=click.Choice(["mle", "firth", *MODEL_FREE], case_sensitive=False),
-        help="[default: mle, or the Bayesian answer where that has none]",
-    ),
-    method_options,
-    click.option("--firth", is_flag=True, help="Short for --method firth."),
-    click.option("--robust", is_flag=True, help="Model-robust regression (MRR1)."),
-    click.option("--bayes", "--bayesian", is_flag=True, help="The posterior, by NUTS."),
-    asymptote_options,
-    absolute_option,
-    click.option("--dispersion", type=float, help="1 turns off widening for extra scatter."),
-    click.option(
-        "--design",
-        "design_name",
-        type=click.Choice([*DESIGNS, "none"], case_sensitive=False),
-        help="The design that chose a shot list's levels, with its settings below; or none.",
-    ),
-    guess_options,
-    click.option(
-        "--interval",
-        type=click.Choice(["calibrated", "profile", "r*", "fieller", "delta", "own"]),
+fit_options = options(
+    option("p", help="A share whose level, L_p, is wanted; repeat for several.  [default: 0.5]"),
+    *(name for name in SECTIONS["Tables"] if name != "p"),
+    "confidence",
+    "side",
+    option(
+        "interval",
+        type=choice("calibrated", "profile", "r*", "fieller", "delta", "pointwise", "exact", "own"),
         help="[default: calibrated for a sequential test; else profile, or r* for one side; "
         "own for a model-free method, unless the design is known]",
     ),
-    click.option("--seed", type=int, default=0),
-    click.option("--level", help="The column of levels."),
-    click.option("--responses", help="The column of responses."),
-    click.option("--trials", callback=_column, help='The column of numbers tested, or "none".'),
-    click.option("--group", callback=_column, help='The column of groups, or "none".'),
-    click.option("--responded", help="The word that marks a response, such as fail."),
-    click.option("--decimal", type=click.Choice([".", ","])),
-    click.option("--sheet", help="The sheet of a workbook."),
+    "absolute",
+    option(
+        "link",
+        type=choice(*LINKS),
+        help="Repeat for an average over links.  [default: logit, or the design's]",
+        **ONE_OR_MORE,
+    ),
+    "model",
+    "log",
+    option("location", type=NumberOr(), help=f"A formula {_FORMULA} With --design, its guess."),
+    option("scale", type=NumberOr(), help="The same for the scale."),
+    "floor",
+    "ceiling",
+    "dispersion",
+    *(name for name in SECTIONS["Method"] if name != "estimator"),
+    settings.reading_options,
+    *SECTIONS["Prior and posterior"],
+    option(
+        "design",
+        type=choice(*DESIGNS, "none"),
+        default=None,
+        help="The design that chose a shot list's levels, with its settings below; or none.",
+    ),
+    "design_p",
+    *settings.OF_DESIGNS,
+    "seed",
+    "device",
+    "progress",
 )
+
+
+class Answer(NamedTuple):
+    """What `bquantal fit` found, before anything is printed.
+
+    Attributes:
+        result: A `Fit`, a `GroupedFit` or a posterior.
+        lines: Sentences on what was read and fitted.
+        tables: Each table that the options asked for.
+        asked: The options that say which L_p and limits are wanted, as `bq.plot` takes them.
+    """
+
+    data: Any
+    result: Any
+    lines: list[str]
+    tables: list[Table]
+    asked: dict[str, Any]
+
+
+@click.command(cls=Command)
+@click.argument("file", type=click.Path(exists=True, dir_okay=False))
+@fit_options
 @output_options
-def fit(
-    file: str,
-    p: tuple[float, ...],
-    confidence: float,
-    side: str,
-    method: str | None,
-    firth: bool,
-    robust: bool,
-    bayes: bool,
-    absolute: bool,
-    seed: int,
-    design_name: str | None,
-    interval: str | None,
-    **rest: Any,
-) -> None:
-    """Estimate L_p from a CSV or TSV file, a workbook or a journal."""
-    data = bq.read(file, **{name: rest.pop(name) for name in _READING})
-    model = {name: rest.pop(name) for name in ("link", "log", "dispersion", "floor", "ceiling")}
-    model = {name: value for name, value in model.items() if value is not None}
-    model["log"] |= bool(data.origin and data.origin.curve["log"])
-    design = _design(design_name, rest, model, p[0])
-    if (bayes and (interval or design is not None)) or (robust and design is not None):
-        raise click.UsageError("--design and --interval do not apply to this method.")
-    if firth and method not in (None, "firth"):
-        raise click.UsageError(f"--firth cannot be combined with --method {method}.")
-    method, tuning = "firth" if firth else method, take_method_settings(rest)
-    if (method or tuning) and (robust or bayes):
-        name = "firth" if firth else "method" if method else next(iter(tuning))
-        raise click.UsageError(f"--{name} cannot be combined with --robust or --bayes.")
-    asked: dict[str, Any] = {"confidence": confidence, "side": side}
-    rest["log"], lines = model.get("log", False), []
-    if not bayes:
+@options("plot_scale", "against")
+def fit(file: str, plot_scale: str | None, against: str | None, **rest: Any) -> None:
+    """Analyse a CSV or TSV file, a workbook or a journal."""
+    output = take_output(rest)
+    drawing = {name: x for name, x in {"scale": plot_scale, "against": against}.items() if x}
+    if drawing and not output["plot"]:
+        raise click.UsageError(f"--{'against' if against else 'plot-scale'} needs --plot.")
+    data, result, lines, tables, asked = analyse(file, **rest)
+    if output["plot"] and questions.has_only_shares(result):
+        raise questions.no_curve("plot")
+    if form_of(**output) != "text":
+        tables = [questions.with_limits_first(table) for table in tables]
+    facts = questions.facts_of(data, result)
+    show(lines, tables, plotted(result, **asked, **drawing), **output, **facts)
+
+
+def analyse(file: str, **typed: Any) -> Answer:
+    """Read and fit a file. `typed` has the values of `fit_options`, in a running command."""
+    given = Given(typed)
+    _check_combinations(given)
+    data, lines = _read(file, given), []
+    # A plain fit may turn into a posterior, so these are never out of place.
+    given.take("seed", "progress")
+    model = _model(given, data)
+    if "bayes" in given:
+        result = _posterior(data, model, given)
+    else:
+        taken = set(given.taken)
         try:
-            result = _fitted(data, model | tuning, robust, method, design)
+            result = _fitted(data, model, given)
         except bq.BquantalError as error:
-            if method or interval or error.code not in _LEFT_TO_THE_POSTERIOR:
+            given.taken = taken
+            if error.code not in _LEFT_TO_THE_POSTERIOR or not _suits_a_posterior(model, given):
                 raise
             lines = [error.cause, *_model_free_advice(error, model), _BAYESIAN_INSTEAD]
-        else:
-            asked["interval"] = interval
-            if method not in MODEL_FREE and _has_only_shares(result):
-                _show_shares(result, asked, rest)
-                return
-            asked |= {"p": p, "absolute": absolute}
-            if method in MODEL_FREE:
-                rest["working"] = _working(result)
-                asked["p"] = p if _is_given("p") else None
-            is_for_paper = isinstance(result, bq.GroupedFit) and _is_text(rest)
-            table = result.summary(**asked) if is_for_paper else result.quantile(**asked)
-            show(result.describe() + _gaps(result, table), table, plotted(result, **asked), **rest)
-            return
-    result = bq.posterior(
-        data, p, robust=robust, absolute=absolute, seed=seed, pointwise=robust, **model
-    )
-    summary = bq.summary(result, **asked)
-    show(lines + summary.describe(), summary.table, plotted(result, **asked), **rest)
+            result = _posterior(data, model, given)
+    described, tables, asked = questions.answer(data, result, model, given)
+    read = data.source.describe() if data.source else []
+    lines = [line for line in read if line not in described] + lines + described
+    return Answer(data, result, lines, tables, asked)
 
 
-def _is_text(output: dict[str, Any]) -> bool:
-    return output["form"] == "text" and not (output["as_json"] or output["as_csv"])
-
-
-def _design(name: str | None, given: dict[str, Any], model: dict[str, Any], p: float) -> Any:
-    settings = take_settings(given)
-    if name is None or name == "none":
-        if settings:
+def _check_combinations(given: Given) -> None:
+    if "firth" in given and given.get("method", "firth") != "firth":
+        raise click.UsageError(f"--firth cannot be combined with --method {given['method']}.")
+    for name in ("method", "firth", "design", *settings.METHOD_SETTINGS):
+        given.excludes(name, "robust", "local", "bayes")
+    given.excludes("local", "robust", "bayes")
+    given.excludes("model", "link")
+    for name in (*settings.OF_DESIGNS, "design_p"):
+        if name in given and given.get("design", "none") == "none":
             raise click.UsageError(
-                "The guess, limits and levels are a design's: give --design too."
+                f"--{name.replace('_', '-')} is a design's setting: give --design too."
             )
-        return None if name is None else False
-    aim = {"p": p} if _is_given("p") else {}
-    return build(name, settings | aim | curve_settings_of(name, model))
+    questions.check_combinations(given)
 
 
-def _fitted(data: Any, model: dict[str, Any], robust: bool, method: str | None, design: Any) -> Any:
-    if robust:
-        return bq.mrr1(data, **model)
-    result = bq.fit(data, method=method or "mle", design=design, **model)
+def _read(file: str, given: Given) -> Any:
+    how = given.take(*settings.READING)
+    formulas = [x if isinstance(x := given.get(n), str) else None for n in ("location", "scale")]
+    if any(formulas):
+        from bquantal.models.formulas.parsing import Formulas
+
+        parsed: Any = Formulas.checked(*formulas, log=False)
+        named = [*how.get("covariates", []), *sorted(parsed.names - {"group", "level"})]
+        how |= {"covariates": list(dict.fromkeys(named))} if named else {}
+    return bq.read(file, **how)
+
+
+def _model(given: Given, data: Any) -> dict[str, Any]:
+    """The arguments that every method may share."""
+    model = given.take(*settings.CURVE, "dispersion", "location", "scale", "device")
+    if "model" in given:
+        model["model"] = getattr(bq, MODELS[given.value("model")])()
+    if (name := given.value("design")) == "none":
+        model["design"] = False
+    elif name:
+        guess = [n for n in ("location", "scale") if isinstance(model.get(n), float)]
+        own = given.take(*settings.OF_DESIGNS, *settings.PRIOR) | {n: model.pop(n) for n in guess}
+        if aim := given.value("design_p", given.get("p", [None])[0]):
+            own["p"] = aim
+        curve = {n: model[n] for n in settings.CURVE if not isinstance(model.get(n, []), list)}
+        curve.setdefault("log", bool(data.origin and data.origin.curve["log"]))
+        model["design"] = settings.build(name, own | settings.settings_of(name, curve))
+    return model
+
+
+def _fitted(data: Any, model: dict[str, Any], given: Given) -> Any:
+    method = "firth" if given.value("firth") else given.get("method")
+    function, name = bq.fit, f"--method {method}" if method else "a maximum-likelihood fit"
+    if given.value("robust"):
+        function, name = bq.mrr1, "--robust"
+    elif given.value("local"):
+        function, name = bq.local_fit, "--local"
+    given.taken -= model.keys() - set(arguments_of(function))
+    own = given.take_for(function, but=given.taken) | ({"method": method} if method else {})
+    for left in given.left(questions.OPTIONS):
+        if left in arguments_of(bq.posterior) + list(settings.PRIOR) and left not in model:
+            given.needs(left, "bayes")
+    given.refuse_rest(f"does not apply to {name}", besides=questions.OPTIONS)
+    result = function(data, **model | own)
     none_fitted = isinstance(result, bq.GroupedFit) and len(result.failures) == len(result)
-    if none_fitted and not method and not _has_only_shares(result):
+    if none_fitted and function is bq.fit and not method and not questions.has_only_shares(result):
         raise bq.FitError("No maximum-likelihood estimate exists for any group.", "every-group")
+    return result
+
+
+def _suits_a_posterior(model: dict[str, Any], given: Given) -> bool:
+    """Whether one can give all that was asked. A method that was named is never replaced."""
+    left = set(given.left([*arguments_of(bq.posterior), *questions.OF_POSTERIORS]))
+    return not left and "model" not in model
+
+
+def _posterior(data: Any, model: dict[str, Any], given: Given) -> Any:
+    given.take("bayes")
+    own = settings.with_prior(given.take(*settings.PRIOR))
+    own |= given.take_for(bq.posterior, but=["p", "at", *model])
+    path = given.value("save")
+    given.refuse_rest("does not apply to --bayes", besides=questions.OF_POSTERIORS)
+    own.setdefault("pointwise", path is not None or "robust" in given)
+    model = {name: value for name, value in model.items() if name != "design"}
+    result = bq.posterior(data, questions.shares(given), **model, **own)
+    if path is not None:
+        result.to_netcdf(path, engine="h5netcdf")
     return result
 
 
@@ -169,57 +227,3 @@ def _model_free_advice(error: Exception, model: dict[str, Any]) -> list[str]:
     unused = " and ".join(f"--{name}" for name in ("link", "dispersion") if name in model)
     advice = f"For L50 without a curve, use --method {method}{unused and f' in place of {unused}'}."
     return [advice] if method else []
-
-
-def _working(result: Any) -> dict[Any, Any]:
-    if not isinstance(result, bq.GroupedFit):
-        return dict(result.working)
-    failures = result.failures
-    return {name: _working(result[name]) for name in result if name not in failures}
-
-
-def _is_given(option: str) -> bool:
-    source = click.get_current_context().get_parameter_source(option)
-    return source is not click.core.ParameterSource.DEFAULT
-
-
-def _has_only_shares(result: Any) -> bool:
-    """Whether the data, or each of their groups, lie at a single level."""
-    if not isinstance(result, bq.GroupedFit):
-        return any(note.code == "single-level" for note in result.notes)
-    codes = [note.code for note in result.failures.values()]
-    return codes == ["single-level"] * len(result)
-
-
-def _show_shares(result: Any, asked: dict[str, Any], output: dict[str, Any]) -> None:
-    import pandas as pd
-
-    from bquantal.core.table import format_table
-
-    for name in ("p", "absolute", "plot"):
-        if _is_given(name):
-            raise bq.InputError(
-                f"--{name} needs a curve, and data at a single level have none.", "single-level"
-            )
-    is_grouped = isinstance(result, bq.GroupedFit)
-    fits = [result[name] for name in result] if is_grouped else [result]
-    table = pd.concat([fit.probability(fit.data.level[0], **asked) for fit in fits])
-    if is_grouped:
-        table.insert(0, "group", list(result))
-    lines = ["No curves, as each group has a single level."] if is_grouped else result.describe()
-    caption = f"P(response) by {table.attrs['method']}:"
-    text = "\n".join([*lines, caption, format_table(table, None)])
-    # A probability of 0 is no open limit, as a level of 0 is on a log axis.
-    output["log"] = False
-    show(lines, table, plotted(result), text=text, **output)
-
-
-def _gaps(result: Any, table: Any) -> list[str]:
-    """Why rows are missing or empty."""
-    lines = [
-        f"The curve does not reach p = {p:g} within the tested levels."
-        for p in table.attrs.pop("unreached", [])
-    ]
-    if isinstance(result, bq.GroupedFit) and result.failures:
-        lines.append("For a group without a fit, --bayes gives an answer.")
-    return lines

@@ -1,99 +1,134 @@
-"""`bquantal compare` and `bquantal plan`."""
+"""`bquantal simulate`, `bquantal compare` and `bquantal plan`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
 import bquantal as bq
 from bquantal.cli import settings
-from bquantal.cli.output import options, output_options, plotted, show
+from bquantal.cli.commands import Command
+from bquantal.cli.given import Given
+from bquantal.cli.options import LIST, ONE_OR_MORE, SECTIONS, choice, option, options
+from bquantal.cli.output import Table, output_options, plotted, show, take_output
+from bquantal.cli.truths import truths
 
-_truth_options = options(
-    click.option("--true-location", type=float, help="[default: the guess]"),
-    click.option("--true-scale", type=float, help="[default: the guess]"),
-    click.option("--true-link", type=settings.link_choice, help="[default: the designs' link]"),
-    click.option("--replications", type=int, default=2000),
-    click.option("--seed", type=int, default=0),
+_COMPARED = ["bayesian", "3pod", "neyer", "repeated-mle"]
+# Fewer than in Python, as a command is waited for.
+_REPLICATIONS = 2000
+
+_study_options = options(
+    settings.aim_option,
+    *(name for name in settings.DESIGN_SETTINGS if name not in ("p", "crossing")),
+    option(
+        "crossing",
+        type=choice("lowest", "highest", "nearest"),
+        help="Where the truth passes p more than once: the one to score, and for robust to seek.",
+    ),
+    "stage_size",
+    "interval",
+    *(name for name in SECTIONS["True curve"] if name != "true_link"),
+    option("replications", default=_REPLICATIONS),
+    *SECTIONS["Computing"],
+    output_options,
+)
+_coverage_option = option(
+    "confidence", default=None, help="Also give the coverage and width of intervals."
 )
 
 
-def _truth(design: Any, given: dict[str, Any]) -> Any:
-    guess = design.guess
-    ends: dict[str, Any] = {end: getattr(design, end, None) for end in ("floor", "ceiling")}
-    if "estimate" in ends.values():
-        raise click.UsageError("The true curve needs a number for --floor and --ceiling.")
-    stated = {name: given.pop(f"true_{name}") for name in ("link", "location", "scale")}
-    curve: dict[str, Any] = {
-        name: getattr(guess, name) if x is None else x for name, x in stated.items()
-    }
-    return bq.Curve(**curve | ends, log=guess.log)
+@click.command(cls=Command)
+@options("design", "true_link", "runs", "estimator", _coverage_option)
+@options(*settings.METHOD_SETTINGS, *settings.STOP)
+@_study_options
+def simulate(design: str, replications: int, **rest: Any) -> None:
+    """Run one design against simulated specimens, with a stopping rule if you give one."""
+    output, given = take_output(rest), Given(rest)
+    designs, curves = _designs_and_truths([design], given)
+    asked = {"settings": given.take(*settings.METHOD_SETTINGS) or None}
+    if rule := given.take(*settings.STOP):
+        asked["stop"] = bq.Stop(**rule, **given.take("confidence"))
+    ((label, truth),) = curves.items()
+    asked |= given.take_for(bq.simulate, but=["p"])
+    found = bq.simulate(designs[design], truth, replications=replications, **asked)
+
+    import pandas as pd
+
+    rows = pd.DataFrame([{"design": design, "truth": label, **found.summary()}])
+    lines = [f"{design} against {label}", *repr(found).splitlines()]
+    tables = [Table("simulation", "Simulation", rows)]
+    show(lines, tables, plotted(found), text="\n".join(lines), **output)
 
 
-@click.command()
-@click.option(
-    "--design",
-    "names",
-    type=settings.design_choice,
-    multiple=True,
-    default=["bayesian", "3pod", "neyer", "repeated-mle"],
-    help="Repeat for each.",
-)
-@settings.design_options
-@click.option("--runs", type=int, default=40)
-@click.option("--confidence", type=float, help="Also give the coverage and width of intervals.")
-@settings.interval_option
-@settings.estimator_option
-@_truth_options
-@output_options
-def compare(
-    names: tuple[str, ...],
-    runs: int,
-    confidence: float | None,
-    interval: str | None,
-    estimator: str | None,
-    replications: int,
-    seed: int,
-    **rest: Any,
-) -> None:
+@click.command(cls=Command)
+@option("design", help=f"Repeat for each.  [default: {', '.join(_COMPARED)}]", default=(), **LIST)
+@option("true_link", help="Repeat for several truths.  [default: the designs' link]", **LIST)
+@option("runs", help="Specimens in each test; repeat for several.  [default: 40]", **ONE_OR_MORE)
+@option("estimator", help="Repeat for several.  [default: each design's]", **ONE_OR_MORE)
+@options(_coverage_option, "guess", "by_run", "every")
+@_study_options
+def compare(design: list[str] | None, replications: int, **rest: Any) -> None:
     """Simulate several designs on the same specimens."""
-    shared = {"link": "probit"} | settings.take_settings(rest)
-    designs = settings.build_each(names, shared)
-    truth = _truth(designs[next((n for n in names if n != "robust"), names[0])], rest)
-    label = f"{truth.link.name}({truth.location:g}, {truth.scale:g})"
-    asked: dict[str, Any] = {"estimator": estimator, "confidence": confidence, "interval": interval}
-    if len({design.p for design in designs.values()}) > 1:
-        raise click.UsageError("The staircase's rule settles at a p of its own: give -p for all.")
-    study = bq.compare(designs, {label: truth}, runs, replications, seed, **asked)
-    show(repr(study).splitlines()[:1], study.table, plotted(study), text=repr(study), **rest)
+    output, given = take_output(rest), Given(rest)
+    given.setdefault("link", "probit")
+    designs, curves = _designs_and_truths(design or _COMPARED, given)
+    asked = given.take_for(bq.compare, but=["p"])
+    if guesses := given.value("guess"):
+        asked["guesses"] = {
+            f"({location:g}, {scale:g})": (location, scale) for location, scale in guesses
+        }
+    study = bq.compare(designs, curves, replications=replications, **asked)
+    lines = repr(study).splitlines()[:1]
+    if given.value("by_run"):
+        show(
+            lines,
+            [Table("by_run", "The errors along the way", study.by_run)],
+            plotted(study),
+            **output,
+        )
+    else:
+        tables = [Table("study", "Study", study.table)]
+        show(lines, tables, plotted(study), text=repr(study), **output)
 
 
-@click.command()
-@click.option("--design", "name", type=settings.design_choice, default="bayesian")
-@settings.design_options
-@click.option(
-    "--half-width",
-    type=float,
+@click.command(cls=Command)
+@options("design", "true_link", "estimator", "confidence", "side", "assurance")
+@option(
+    "half_width",
     help="Half the width of the interval wanted; with --side, the bound's distance from L_p.",
 )
-@settings.side_option
-@click.option("--requirement", type=float, help="Or: a level that L_p is to be shown to clear.")
-@click.option("--assurance", type=float, default=0.8, help="The chance that a test is to reach it.")
-@settings.confidence_option
-@settings.interval_option
-@settings.estimator_option
-@_truth_options
-@output_options
-def plan(name: str, **rest: Any) -> None:
+@option("requirement", help="Or: a level that L_p is to be shown to clear.")
+@option("max_runs", help="Give up beyond this.", default=1000)
+@_study_options
+def plan(design: str, replications: int, **rest: Any) -> None:
     """Find how many runs a stated precision, bound or decision takes."""
-    design = settings.build(name, settings.take_settings(rest))
-    goal = ("half_width", "side", "requirement", "assurance", "confidence", "interval")
-    asked = {name: rest.pop(name) for name in (*goal, "estimator", "replications", "seed")}
-    found = bq.plan(design, _truth(design, rest), **asked)
+    output, given = take_output(rest), Given(rest)
+    designs, curves = _designs_and_truths([design], given)
+    asked = given.take_for(bq.plan, but=["p"])
+    found = bq.plan(designs[design], *curves.values(), replications=replications, **asked)
+    tables = [Table("plan", "Plan", found.table.reset_index())]
     show(
         repr(found).splitlines(),
-        found.table.reset_index(),
+        tables,
         plotted(found),
         text=repr(found),
         runs=found.runs,
-        **rest,
+        **output,
     )
+
+
+def _designs_and_truths(names: Sequence[str], given: Given) -> tuple[dict[str, Any], ...]:
+    shared = given.take(*settings.DESIGN_SETTINGS)
+    if "robust" not in names or shared.get("crossing") == "nearest":
+        # It still says what to score against.
+        shared.pop("crossing", None)
+    designs = settings.build_each(names, shared)
+    if len({str(design.p) for design in designs.values()}) > 1:
+        raise click.UsageError("The staircase's rule settles at a p of its own: give -p for all.")
+    curves = truths(designs[next((n for n in names if n != "robust"), names[0])], given)
+    if (size := given.value("stage_size")) is not None:
+        designs = {name: bq.designs.Staged(design, size) for name, design in designs.items()}
+    return designs, curves
+
+
+COMMANDS = [simulate, compare, plan]

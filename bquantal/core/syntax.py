@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-import numpy as np
-
 _AT_COMMAND_LINE = ContextVar("at_command_line", default=False)
 
 
@@ -43,7 +41,8 @@ def _builtin(value: Any) -> Any:
         return {_builtin(key): _builtin(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [_builtin(each) for each in value]
-    return value.item() if isinstance(value, np.generic) else value
+    # NumPy's scalars, known without importing it, as the command must start quickly.
+    return value.item() if getattr(value, "shape", None) == () else value
 
 
 def _python(value: Any) -> str:
