@@ -5,26 +5,17 @@ from contextlib import contextmanager
 from functools import lru_cache, wraps
 from threading import Lock, local
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from bquantal.core.cache.programs import Program, program_for
 from bquantal.core.devices import Placement, placement
+from bquantal.core.packing import Layout, PackedTree, to_host
 
-# Our blocks of rows are too small to gain from XLA's threads, and simulations bring their own.
-_CPU_OPTIONS = {
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-}
-_HOST = (float, np.ndarray, np.number, np.bool_)
-_NUMERIC = (*_HOST, jax.Array)
-_SMALL = 1024
 _POLLING_SECONDS = 5e-4
-_FLOAT64 = np.dtype(np.float64)
-_EXACT_IN_FLOAT64 = {_FLOAT64, np.dtype(np.int32), np.dtype(np.bool_)}
 
 
 class _Thread(local):
@@ -64,97 +55,32 @@ def own_settings() -> Iterator[None]:
             _thread.has_own_settings = False
 
 
-class PackedTree(NamedTuple):
-    """A pytree whose small numeric leaves are joined into one vector.
+class _Call:
+    """A function, for one layout of its arguments and one device."""
 
-    Each array that crosses the border costs microseconds, which is most of a small call.
-    """
+    def __init__(self, function: Callable[..., Any], layout: Layout, place: Placement) -> None:
+        self._function, self._device = function, place.device
+        self._lock = Lock()
+        self._program: Program | None = None
 
-    layout: Any
-    vector: Any
-    large: list[Any]
-
-    @classmethod
-    def pack(cls, tree: Any, xp: Any) -> PackedTree:
-        leaves, structure = jax.tree.flatten(tree)
-        slots: list[tuple[Any, ...]] = []
-        small, large = [], []
-        for leaf in leaves:
-            if not isinstance(leaf, _NUMERIC):
-                slots.append((leaf,))
-                continue
-            array: Any = np.asarray(leaf) if isinstance(leaf, _HOST) else leaf
-            if xp is np and type(array) is not np.ndarray:
-                array = _to_host(array)
-            if array.size <= _SMALL and array.dtype in _EXACT_IN_FLOAT64:
-                slots.append((array.shape, array.dtype, array.size))
-                small.append(array.ravel())
-            else:
-                slots.append((array.shape, array.dtype))
-                large.append(array)
-        vector = xp.concatenate(small, dtype=np.float64) if small else None
-        return cls((structure, tuple(slots)), vector, large)
-
-    def unpack(self, convert: Callable[[Any], Any]) -> Any:
-        structure, slots = self.layout
-        vector: Any = None if self.vector is None else convert(self.vector)
-        leaves, large, end = [], iter(self.large), 0
-        for slot in slots:
-            if len(slot) == 3:
-                shape, dtype, size = slot
-                values = vector[end : end + size].reshape(shape) if shape else vector[end]
-                leaves.append(values if dtype == _FLOAT64 else values.astype(dtype))
-                end += size
-            else:
-                leaves.append(slot[0] if len(slot) == 1 else convert(next(large)))
-        return structure.unflatten(leaves)
-
-
-class ByValue:
-    """A pytree as a key of a cache. Trees with the same structure and numbers are equal."""
-
-    def __init__(self, value: Any) -> None:
-        layout, vector, large = PackedTree.pack(value, np)
-        arrays = large if vector is None else [vector, *large]
-        self.value, self._key = value, (layout, *(array.tobytes() for array in arrays))
-
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, ByValue) and self._key == other._key
-
-
-class _Program:
-    """A function, compiled for one layout of its arguments and one device."""
-
-    def __init__(self, function: Callable[..., Any], layout: Any, place: Placement) -> None:
-        def traced(*arrays: Any) -> Any:
-            arguments = PackedTree(layout, *arrays).unpack(lambda array: array)
-            self._result_layout, *results = PackedTree.pack(function(*arguments), jnp)
-            return results
-
-        traced.__name__ = function.__name__
-        options = _CPU_OPTIONS if place.device.platform == "cpu" else None
-        self._jitted = jax.jit(traced, compiler_options=options)
-        self._lock, self._is_compiled = Lock(), False
-
-    def __call__(self, *arrays: Any) -> Any:
-        if not self._is_compiled:
+    def __call__(self, arguments: PackedTree) -> Any:
+        if self._program is None:
             # Other threads wait for the compile, which they would otherwise each repeat.
             with self._lock:
-                self._jitted.lower(*arrays).compile()
-                self._is_compiled = True
-        vector, large = self._jitted(*arrays)
+                self._program = self._program or program_for(
+                    self._function, arguments, self._device
+                )
+        executable, result_layout = self._program
+        vector, large = executable(arguments.vector, arguments.large)
         # Most calls end sooner than a sleeping thread wakes.
         deadline = perf_counter() + _POLLING_SECONDS
         while vector is not None and not vector.is_ready() and perf_counter() < deadline:
             pass
-        return PackedTree(self._result_layout, vector, large).unpack(_to_host)
+        return PackedTree(result_layout, vector, large).unpack(to_host)
 
 
 # Each program holds memory maps, of which a process may have only so many.
-_program = lru_cache(maxsize=512)(_Program)
+_call_for = lru_cache(maxsize=512)(_Call)
 # Two threads that both missed the cache would each compile a program of their own.
 _looking_up = Lock()
 
@@ -173,19 +99,19 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
             with jax.set_mesh(None):
                 return call(*args)
         with own_settings(), jax.core.eval_context():
-            layout, vector, large = PackedTree.pack(args, np)
-            place = placement(sum([array.size for array in large]))
+            arguments = PackedTree.pack(args, np)
+            place = placement(sum([array.size for array in arguments.large]))
             with _looking_up:
-                program = _program(function, layout, place)
+                ready = _call_for(function, arguments.layout, place)
             with place.entered():
-                return program(vector, large)
+                return ready(arguments)
 
     return call
 
 
-def _to_host(array: Array) -> Any:
-    """A float64 JAX array would drop to float32 in the user's first sum. Random keys must stay."""
-    return np.asarray(array) if isinstance(array.dtype, np.dtype) else array
+def release_programs() -> None:
+    """Free the memory of all loaded programs."""
+    _call_for.cache_clear()
 
 
 def is_traced(*values: Any) -> bool:

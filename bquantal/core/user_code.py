@@ -15,8 +15,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
-from bquantal.core.compiling import PackedTree, is_traced, own_settings
+from bquantal.core.cache.keys import constants_of, digest_of_arrays
+from bquantal.core.compiling import own_settings
 from bquantal.core.errors import InputError
+from bquantal.core.packing import PackedTree
 
 
 @contextmanager
@@ -73,7 +75,7 @@ class Traced:
     @property
     def fingerprint(self) -> str:
         """Equal for functions that compute the same, constants included."""
-        return self._trace.key[0] + _digest_of_arrays(self._constants)
+        return self._trace.key[0] + digest_of_arrays(self._constants)
 
     def __hash__(self) -> int:
         return hash(self._trace)
@@ -140,24 +142,5 @@ def _as_leaf(constant: Any) -> Any:
 
 def _digest(jaxpr: core.Jaxpr) -> str:
     """Of the operations, and of the constants that inner functions keep to themselves."""
-    return hashlib.sha256(str(jaxpr).encode()).hexdigest() + _digest_of_arrays(_inner(jaxpr))
-
-
-def _inner(jaxpr: Any) -> list[Any]:
-    found = []
-    for equation in jaxpr.eqns:
-        for setting in jax.tree.leaves(equation.params):
-            if isinstance(setting, core.ClosedJaxpr | core.Jaxpr):
-                found += [*getattr(setting, "consts", ()), *_inner(setting)]
-    return found
-
-
-def _digest_of_arrays(arrays: list[Any]) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        if is_traced(array):
-            digest.update(str(id(array)).encode())
-        else:
-            is_key = jnp.issubdtype(jax.typeof(array).dtype, jax.dtypes.prng_key)
-            digest.update(np.asarray(jax.random.key_data(array) if is_key else array).tobytes())
-    return digest.hexdigest()
+    inner = [constant for each in core.subjaxprs(jaxpr) for constant in constants_of(each)]
+    return hashlib.sha256(str(jaxpr).encode()).hexdigest() + digest_of_arrays(inner)

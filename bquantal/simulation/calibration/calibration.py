@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from bquantal.core.cache.results import lasting
 from bquantal.core.checks import Floats
-from bquantal.core.compiling import ByValue
 from bquantal.core.evaluation import host_quantiles
+from bquantal.core.packing import ByValue
 from bquantal.designs.estimators import Estimator
 from bquantal.designs.guess import frame_of
 from bquantal.designs.protocol import Driven
@@ -202,7 +203,7 @@ def _call(call: ByValue) -> Any:
 
 
 # Tables are small, and pools take tens of megabytes.
-_kept, _kept_pool = lru_cache(512)(_call), lru_cache(2)(_call)
+_kept, _kept_pool = lru_cache(512)(lasting(_call)), lru_cache(2)(_call)
 
 
 @lru_cache(6)
