@@ -7,6 +7,8 @@ import jax
 import pytest
 from hypothesis import settings
 
+from bquantal.core import compiling
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 os.environ.setdefault("MPLBACKEND", "agg")
@@ -21,6 +23,18 @@ _compiles = []
 jax.monitoring.register_event_duration_secs_listener(
     lambda event, *_, fun_name="", **__: "jaxpr_to_mlir" in event and _compiles.append(fun_name)
 )
+
+
+def _counting_loads(function, *args, program_for=compiling.program_for):
+    """A program from the cache counts too, or what a test sees would depend on those before it."""
+    before = len(_compiles)
+    program = program_for(function, *args)
+    if len(_compiles) == before:
+        _compiles.append(function.__name__)
+    return program
+
+
+compiling.program_for = _counting_loads
 
 
 def pytest_collection_modifyitems(items):
@@ -38,9 +52,7 @@ def compilation_cache(tmp_path_factory):
     """Modules and subprocesses share compiled code, and the user's own cache is left alone."""
     base = tmp_path_factory.getbasetemp()
     of_all_workers = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(of_all_workers / "xla"))
-    jax.config.update("jax_compilation_cache_dir", folder)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    os.environ.setdefault("BQUANTAL_CACHE", str(of_all_workers / "cache"))
 
 
 @pytest.fixture(scope="session")
@@ -81,5 +93,6 @@ def release_compiled_code():
     """Thousands of live executables would exhaust the process's memory maps."""
     yield
     if len(_compiles) > 500:
+        compiling.release_programs()
         jax.clear_caches()
         _compiles.clear()

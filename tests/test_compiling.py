@@ -15,7 +15,7 @@ ON_A_CONSTANT = jnp.arange(200)
 FUNCTIONS = {
     "loops": lambda x: lax.scan(lambda a, b: (jnp.sin(a) + b, a), 0.0, x)[1],
     "branches": lambda x: lax.switch(jnp.argmax(x) % 2, [jnp.cumsum, jnp.cumprod], x),
-    "random": lambda x: jax.random.gamma(jax.random.key(1), x),
+    "random": lambda x: x * jax.random.normal(jax.random.key(1), x.shape),
     "JAX constant": lambda x: x * ON_A_CONSTANT,
     "large constant": lambda x: jnp.asarray(np.arange(1e5))[(1e5 * x).astype(int)],
     "no work": lambda x: x,

@@ -9,7 +9,6 @@ import warnings
 from typing import Any
 
 import click
-import platformdirs
 
 from bquantal import __version__
 from bquantal.cli import allocate, fit, live, studies
@@ -31,9 +30,7 @@ def cli(context: click.Context) -> None:
 
 
 def main() -> None:
-    # Global settings, which a library may not touch but a program may. JAX reads them on import.
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("bquantal"))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # Global settings, which a library may not touch but a program may.
     os.environ.setdefault("MPLBACKEND", "agg")
     # Collecting garbage among JAX's and pandas' modules would be a fifth of a short command.
     gc.set_threshold(1_000_000)

@@ -16,9 +16,11 @@ from bquantal.core.cache import keys
 from bquantal.core.cache.folder import Folder
 from bquantal.core.packing import Layout, PackedTree
 
-# Our blocks of rows are too small to gain from XLA's threads, and simulations bring their own.
 _CPU_OPTIONS = {
+    # Higher levels take a fifth longer to compile, and our programs run no faster for it.
+    "xla_backend_optimization_level": 1,
     "xla_cpu_prefer_vector_width": 512,
+    # Our blocks of rows are too small to gain from XLA's threads, and simulations bring their own.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
 
