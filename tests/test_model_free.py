@@ -246,7 +246,7 @@ def test_units_direction_and_groups_do_not_matter(method):
         (ASSAY, {"method": "isotonic", "floor": "estimate"}, "only controls"),
         (ASSAY, {"method": "mixed-mean", "floor": 0.1}, "would be ignored"),
         (ASSAY, {"method": "mixed-mean", "shots": 5}, "must be even"),
-        (STAIRS, {"method": "mixed-mean", "shots": 22}, "set shots to 20"),
+        (STAIRS, {"method": "mixed-mean", "shots": 22}, "use shots=20"),
         (ASSAY, {"method": "reversals"}, "one row for each specimen"),
         (STAIRS, {"method": "reversals", "discard": 12}, "needs two"),
         (ASSAY, {"method": "dixon-mood"}, "from 1 to 2, but from 8 to 16"),

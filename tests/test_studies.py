@@ -251,7 +251,7 @@ WITH_PRIOR = designs.RepeatedMLE(scale=1, prior=bq.FakeData([9, 11], [0, 1]))
     ("call", "message"),
     [
         (lambda: compare({"a": JOSEPH}, PROBIT, []), "at least one"),
-        (lambda: compare({"a": JOSEPH}, PROBIT, 5000, every=1), "raise `every`"),
+        (lambda: compare({"a": JOSEPH}, PROBIT, 5000, every=1), "raise every="),
         (lambda: compare({"a": JOSEPH}, PROBIT, guesses=[(1, 2)]), "by name"),
         (lambda: compare({"a": JOSEPH}, PROBIT, guesses={"b": 3}), "Guess 'b'"),
         (lambda: compare({"a": JOSEPH}, PROBIT, guesses={"b": {"mu": 3}}), "cannot be built"),

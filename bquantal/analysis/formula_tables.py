@@ -13,6 +13,7 @@ from bquantal.core.axis import from_axis
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
 from bquantal.core.notes import Note
+from bquantal.core.syntax import option, spelled
 from bquantal.core.table import Confidence, contrast_table, estimate_table, level_ends
 from bquantal.inference.bayes.regression.curves import Asked
 
@@ -56,7 +57,9 @@ def contrast(
     """
     stored, asked = StoredPosterior.of(result), Confidence.of(confidence, side)
     if not stored.has_formulas:
-        raise InputError('A contrast needs a posterior with a formula, such as location="group".')
+        raise InputError(
+            f"A contrast needs a posterior with a formula, such as {spelled(location='group')}."
+        )
     posterior, shares = FormulaPosterior.of(stored), checks.probabilities("p", p)
     observed, log = posterior.curves.structure.observed, posterior.curves.log
     whose, (*sides, labels) = _whose(posterior, population, False), observed.pairs(at, versus)
@@ -76,7 +79,8 @@ def _whose(posterior: FormulaPosterior, population: bool, of_units: bool) -> str
     has_units = bool(posterior.curves.structure.units)
     if population:
         checks.require(has_units, "population", population, "the model has no random effect")
-        checks.require(not of_units, "population", population, "then name no unit in at= or by=")
+        rule = f"then name no unit in {option('at')} or {option('by')}"
+        checks.require(not of_units, "population", population, rule)
         return " for the population"
     return (" for each unit" if of_units else " for the typical unit") * has_units
 

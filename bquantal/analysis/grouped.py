@@ -10,15 +10,17 @@ import pandas as pd
 from bquantal.analysis.potency import Comparison
 from bquantal.analysis.result import Fit
 from bquantal.core import checks, notes
+from bquantal.core.advice import either
 from bquantal.core.axis import checked_levels
 from bquantal.core.calls import Call
 from bquantal.core.checks import Floats
 from bquantal.core.errors import BquantalError, InputError
 from bquantal.core.notes import Note, Notes
+from bquantal.core.syntax import spelled
 from bquantal.core.table import Confidence, Summarised, estimate_table, level_ends
 from bquantal.inference.groups import Groups
 from bquantal.inference.likelihood.batch import LineBatch
-from bquantal.inference.likelihood.failures import IN_BRIEF
+from bquantal.inference.likelihood.failures import in_brief
 from bquantal.inference.likelihood.parametric import METHODS
 from bquantal.inference.problem import Options, Problem, prepare
 from bquantal.inference.protocol import Inference
@@ -62,7 +64,7 @@ class GroupedFit(Summarised):
             if isinstance(fit := self._fit(index), BquantalError):
                 self._failures[index] = Note(fit.code, f"no fit: {fit}")
             elif isinstance(fit.inference, SingleLevel):
-                self._failures[index] = Note("single-level", f"no fit: {IN_BRIEF['single-level']}")
+                self._failures[index] = Note("single-level", f"no fit: {in_brief('single-level')}")
 
     def _fit(self, index: int) -> Any:
         if index not in self._fits:
@@ -281,13 +283,15 @@ class GroupedFit(Summarised):
     def tests(self) -> pd.DataFrame:
         """`RegressionFit.tests`, for each group."""
         if not self._options.formulas:
-            raise InputError("The fits have no terms to test; see fits.parallel_test().")
+            slopes = either("fits.parallel_test()", "--parallel-test")
+            raise InputError(f"The fits have no terms to test; see {slopes}.")
         return self._stacked(lambda fit: fit.tests())
 
     def _stacked(self, table_of: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
         tables = {index: table_of(fit) for index, fit in self._fitted().items()}
         if not tables:
-            raise InputError("No group has a fit, so none has coefficients; see fits.failures.")
+            way_on = either("see fits.failures", "use --bayes")
+            raise InputError(f"No group has a fit, so none has coefficients; {way_on}.")
         first = next(iter(tables.values()))
         parts = [tables.get(index, first * np.nan) for index in range(len(self))]
         table = pd.concat(parts)
@@ -353,9 +357,10 @@ class GroupedFit(Summarised):
     def _comparison(self) -> Comparison:
         if not self._is_link_fit or self.method != "mle":
             raise InputError(
-                "parallel_test and potency compare the slopes of one link by maximum likelihood: "
-                'use bq.fit, without model=, formulas or method="firth".',
-                advice='Or fit with location="group", and use its contrast.',
+                "Potency and the parallel test compare the slopes of one link by maximum "
+                "likelihood, so they take no other model, formula or method.",
+                advice=f"Or fit with {spelled(location='group')}, and use "
+                f"{either('its contrast', '--at and --versus')}.",
             )
         is_sequential = self._result is not Fit
         return Comparison(

@@ -11,11 +11,13 @@ from bquantal.analysis.grouped import GroupedFit
 from bquantal.analysis.origin import curve_settings, is_sequential
 from bquantal.analysis.result import Fit
 from bquantal.core import checks, notes
+from bquantal.core.advice import either
 from bquantal.core.data import Data
 from bquantal.core.devices import on_device
 from bquantal.core.errors import InputError
 from bquantal.core.notes import Note
 from bquantal.core.origin import Origin
+from bquantal.core.syntax import spelled
 from bquantal.core.table import Confidence, estimate_table, level_ends
 from bquantal.inference.groups import Groups
 from bquantal.inference.model_free.catalogue import MODEL_FREE
@@ -27,10 +29,6 @@ from bquantal.inference.protocol import Target
 
 _MOST_ROWS_SHOWN = 30
 _MOST_GROUPS_SHOWN = 10
-_UNCALIBRATED = Note(
-    "uncalibrated",
-    'the levels followed the responses: interval="calibrated" gives limits that allow for that',
-)
 
 
 class ModelFreeFit(Fit):
@@ -112,12 +110,14 @@ class ModelFreeFit(Fit):
         raise InputError(
             f"A fit by {self.inference.description} has no coefficients.",
             "no-curve",
-            "Its intermediate values are in .working.",
+            f"Its intermediate values are in {either('.working', 'its summary')}.",
         )
 
     @property
     def notes(self) -> list[Note]:
-        unnamed = [_UNCALIBRATED] * (self._is_sequential and not self._origin)
+        advice = f"{spelled(interval='calibrated')} gives limits that allow for that"
+        uncalibrated = Note("uncalibrated", f"the levels followed the responses: {advice}")
+        unnamed = [uncalibrated] * (self._is_sequential and not self._origin)
         return [*self.inference.notes, *unnamed, *self.inference.problem.notes]
 
     def describe(self) -> list[str]:
@@ -185,7 +185,8 @@ class GroupedModelFreeFit(GroupedFit):
             fit: Any = self[name]
             lines += [f"Group {name}:", *(f"  {line}" for line in fit.working_lines())]
         if len(fitted) > _MOST_GROUPS_SHOWN:
-            lines.append("The working of all groups is in .table.")
+            place = either("is in .table", "comes with --json")
+            lines.append(f"The working of all groups {place}.")
         return lines
 
 

@@ -10,6 +10,7 @@ from bquantal.core.data import Data
 from bquantal.core.errors import InputError
 from bquantal.core.origin import Origin
 from bquantal.core.row_order import FALSE_ALARMS, followed_responses
+from bquantal.core.syntax import option
 from bquantal.inference.groups import Groups
 from bquantal.inference.protocol import Inference
 from bquantal.inference.single_level import SingleLevel
@@ -23,7 +24,7 @@ def origin_of(data: Any, design: Any = None) -> Origin | None:
     if design is None or design is False:
         return getattr(data, "origin", None)
     if isinstance(data, Data):
-        rule = "with design=, give one row for each specimen, in the order of testing"
+        rule = f"with {option('design')}, give one row for each specimen, in the order of testing"
         checks.require_rows(data.trials == 1, "trials", data.trials, rule)
     from bquantal.analysis.sequential import origin_in
 
@@ -38,7 +39,9 @@ def curve_settings(origin: Origin | None, has_model: bool, **given: Any) -> dict
     for source in (of_design, given):
         settings |= {name: value for name, value in source.items() if value is not None}
     if isinstance(settings["link"], dict):
-        raise InputError("This test's link is code, which a journal cannot hold. Pass link=.")
+        raise InputError(
+            f"This test's link is code, which a journal cannot hold. Give {option('link')}."
+        )
     return settings
 
 

@@ -19,6 +19,7 @@ from bquantal.core.devices import on_device
 from bquantal.core.errors import InputError, SamplingWarning
 from bquantal.core.links import LinkLike
 from bquantal.core.notes import Note
+from bquantal.core.syntax import spelled
 from bquantal.inference.groups import Groups
 from bquantal.inference.problem import prepare, require_one_group
 
@@ -150,13 +151,17 @@ def _check_size(
     most_groups = MAX_POOLED_GROUPS if pool else MAX_GROUPS
     most_draws = MAX_CURVE_DRAWS if has_curves else MAX_DRAWS
     limits = {
-        "The number of groups": (groups, most_groups, "; bq.fit takes any number"),
+        "The number of groups": (
+            groups,
+            most_groups,
+            "; a maximum-likelihood fit takes any number",
+        ),
         "chains * draws": (draws, most_draws, ""),
         "groups * chains * draws": (groups * draws, MAX_GROUP_DRAWS, ""),
         "rows * chains * draws": (
             rows * draws * pointwise,
             MAX_POINTWISE,
-            "; pass pointwise=False",
+            f"; give {spelled(pointwise=False)}",
         ),
     }
     for name, (size, most, advice) in limits.items():

@@ -12,6 +12,7 @@ from bquantal.analysis.formula_layout import FormulaLabels, FormulaPosterior
 from bquantal.core.checks import Floats
 from bquantal.core.data import Data
 from bquantal.core.errors import BquantalError, InputError
+from bquantal.core.syntax import spelled
 from bquantal.inference.bayes import pooled, robust, sampling
 from bquantal.inference.bayes.averaging import mixed
 from bquantal.inference.bayes.grouped import side_by_side
@@ -61,7 +62,8 @@ def with_formulas(
     if "group" not in options.formulas.names and len(groups := Groups(data, options.log)) > 1:
         raise InputError(
             f"The data have {len(groups)} groups, which are never pooled unasked.",
-            advice='Name them in a formula, such as location="group" or "(1 | group)".',
+            advice=f"Name them in a formula, such as {spelled(location='group')} or "
+            f"{spelled(location='(1 | group)')}.",
         )
     problem = prepare(data, options)
     structure = Structure(options.formulas, problem.observed)

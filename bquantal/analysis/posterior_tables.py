@@ -8,6 +8,7 @@ import pandas as pd
 
 from bquantal.analysis.inference_data import StoredPosterior
 from bquantal.core import checks, notes
+from bquantal.core.advice import on_a_log_axis
 from bquantal.core.axis import Axis, to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
@@ -42,7 +43,7 @@ def chance_table(stored: StoredPosterior, levels: Any, asked: Confidence, at: An
     """As `Fit.probability`, for each group or each setting of the covariates."""
     levels = np.atleast_1d(checks.column("level", levels))
     if stored.attrs["log"]:
-        checks.require_rows(levels > 0, "level", levels, "on a log axis it must be positive")
+        checks.require_rows(levels > 0, "level", levels, on_a_log_axis())
     if stored.has_formulas:
         draws, remarks, labels, whose = _by_setting(stored, levels, at)
     else:

@@ -13,6 +13,7 @@ from bquantal.core.axis import checked_levels, limit_from_axis
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
 from bquantal.core.notes import Note
+from bquantal.core.syntax import option, spelled
 from bquantal.core.table import Confidence, contrast_table, estimate_table, level_ends
 from bquantal.inference.average import LinkAverage
 from bquantal.inference.protocol import R_STAR, Inference, Target, chosen_interval
@@ -25,7 +26,6 @@ type At = Mapping[str, Any] | None
 _MOST_SETTINGS_SHOWN = 24
 # With fewer of the rarer outcome for each coefficient, the profile's outer limit misses too often.
 _OUTCOMES_EACH = 20
-_MANY = Note("many-coefficients", 'few trials for so many coefficients: use interval="r*"')
 _SAME_CURVE = Note("no-contrast", "the model gives both settings one L_p")
 _UNCALIBRATED = Note(
     "uncalibrated", "the levels followed the responses, so these limits may be too narrow"
@@ -135,7 +135,9 @@ class RegressionFit(Fit):
     def _caution(self, kind: str) -> list[Note]:
         responses, trials, count = self.data.responses.sum(), self.data.trials.sum(), self.df
         is_thin = count > 3 and min(responses, trials - responses) < _OUTCOMES_EACH * count
-        return [_MANY] * bool(is_thin and kind == "profile" and R_STAR in self.inference.intervals)
+        advice = f"few trials for so many coefficients: use {spelled(interval=R_STAR)}"
+        many = Note("many-coefficients", advice)
+        return [many] * bool(is_thin and kind == "profile" and R_STAR in self.inference.intervals)
 
     def _label(self, asked: Confidence, kind: str) -> str:
         return asked.label(self.inference.description, "uncalibrated " * self._is_sequential + kind)
@@ -204,7 +206,10 @@ class RegressionFit(Fit):
         if isinstance(self.inference, LinkAverage):
             return by_link(self, lambda fit: fit.tests())
         if not (found := term_tests(self.inference)):
-            raise InputError("The model has no terms to test: give location= or scale= a formula.")
+            raise InputError(
+                f"The model has no terms to test: give {option('location')} or {option('scale')} "
+                "a formula."
+            )
         index = pd.MultiIndex.from_tuples(list(found), names=["parameter", "term"])
         table = pd.DataFrame(list(found.values()), index, list(TermTest._fields))
         table.attrs["method"] = f"likelihood-ratio tests, by {self.inference.description}"

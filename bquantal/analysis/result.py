@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bquantal.core import checks, notes
+from bquantal.core.advice import either, on_a_log_axis
 from bquantal.core.axis import checked_levels
 from bquantal.core.calls import Call
 from bquantal.core.checks import Floats
@@ -166,7 +167,8 @@ class Fit(Summarised):
             )
         if not isinstance(inference, Parametric):
             has_model = "parametric" in inference.attributes
-            advice = "Its model has: use fit.parametric.coefficients()." if has_model else ""
+            way_on = either("use fit.parametric.coefficients()", "leave out --robust")
+            advice = f"Its model has: {way_on}." if has_model else ""
             raise InputError(f"A {self.method} has no coefficients.", advice=advice)
         return coefficient_table(*coefficient_rows(inference, asked, interval))
 
@@ -186,7 +188,7 @@ class Fit(Summarised):
     def _dosed(self, levels: Any) -> Floats:
         levels = np.atleast_1d(checks.column("level", levels))
         if self.log:
-            checks.require_rows(levels > 0, "level", levels, "with log=True it must be positive")
+            checks.require_rows(levels > 0, "level", levels, on_a_log_axis())
         return levels
 
     def _cutoff(self, confidence: Confidence) -> float:

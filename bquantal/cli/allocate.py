@@ -10,13 +10,14 @@ from bquantal.cli.commands import Command
 from bquantal.cli.given import Given
 from bquantal.cli.options import LIST, option, options
 from bquantal.cli.output import Table, output_options, show, take_output
+from bquantal.cli.priors import PRIOR, with_prior
 from bquantal.cli.values import NumberOr
 
 _OF_THE_PLAN: dict[str, Any] = {"section": "Design"}
 
 
 @click.command(cls=Command)
-@options("location", "scale", *settings.CURVE, *settings.PRIOR)
+@options("location", "scale", *settings.CURVE, *PRIOR)
 @option(
     "vague",
     is_flag=True,
@@ -81,9 +82,9 @@ def allocate(**rest: Any) -> None:
 
 def _curve(given: Given) -> tuple[Any, list[str]]:
     """What is known of the curve, and what was read for that."""
-    given.excludes("vague", "pilot", *settings.PRIOR)
+    given.excludes("vague", "pilot", *PRIOR)
     given.excludes("pilot", "location", "scale")
-    known = settings.with_prior(given.take("link", "log", "location", "scale", *settings.PRIOR))
+    known = with_prior(given.take("link", "log", "location", "scale", *PRIOR))
     if file := given.value("pilot"):
         data = bq.read(file, **given.take(*(name for name in settings.READING if name != "trials")))
         return bq.posterior(data, pointwise=False, **known), data.source.describe()

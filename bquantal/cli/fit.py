@@ -19,6 +19,7 @@ from bquantal.cli.options import (
     options,
 )
 from bquantal.cli.output import Table, form_of, output_options, plotted, show, take_output
+from bquantal.cli.priors import PRIOR, with_prior
 from bquantal.cli.values import NumberOr
 
 _LEFT_TO_THE_POSTERIOR = {
@@ -173,7 +174,7 @@ def _model(given: Given, data: Any) -> dict[str, Any]:
         model["design"] = False
     elif name:
         guess = [n for n in ("location", "scale") if isinstance(model.get(n), float)]
-        own = given.take(*settings.OF_DESIGNS, *settings.PRIOR) | {n: model.pop(n) for n in guess}
+        own = given.take(*settings.OF_DESIGNS, *PRIOR) | {n: model.pop(n) for n in guess}
         if aim := given.value("design_p", given.get("p", [None])[0]):
             own["p"] = aim
         curve = {n: model[n] for n in settings.CURVE if not isinstance(model.get(n, []), list)}
@@ -192,7 +193,7 @@ def _fitted(data: Any, model: dict[str, Any], given: Given) -> Any:
     given.taken -= model.keys() - set(arguments_of(function))
     own = given.take_for(function, but=given.taken) | ({"method": method} if method else {})
     for left in given.left(questions.OPTIONS):
-        if left in arguments_of(bq.posterior) + list(settings.PRIOR) and left not in model:
+        if left in arguments_of(bq.posterior) + list(PRIOR) and left not in model:
             given.needs(left, "bayes")
     given.refuse_rest(f"does not apply to {name}", besides=questions.OPTIONS)
     result = function(data, **model | own)
@@ -210,7 +211,7 @@ def _suits_a_posterior(model: dict[str, Any], given: Given) -> bool:
 
 def _posterior(data: Any, model: dict[str, Any], given: Given) -> Any:
     given.take("bayes")
-    own = settings.with_prior(given.take(*settings.PRIOR))
+    own = with_prior(given.take(*PRIOR))
     own |= given.take_for(bq.posterior, but=["p", "at", *model])
     path = given.value("save")
     given.refuse_rest("does not apply to --bayes", besides=questions.OF_POSTERIORS)

@@ -128,6 +128,13 @@ _POSTERIOR = {
         metavar="LEVEL RESPONSES TRIALS",
         **LIST,
     ),
+    "prior": _value(
+        str,
+        "Or a parameter's distribution, by its NumPyro name, as 'location=Normal(10, 2)'.",
+        multiple=True,
+        callback=values.as_dict,
+        metavar="NAME=DISTRIBUTION",
+    ),
     "direction": _value(choice("rising", "falling"), "[default: as the data show]"),
     "pool": _flag("Let groups borrow strength from each other."),
     "chains": _value(int, "Of NUTS.", default=4),

@@ -18,11 +18,11 @@ from bquantal.cli.options import (
     option,
     options,
 )
+from bquantal.cli.priors import PRIOR, with_prior
 from bquantal.cli.values import NumberOr
 
 READING = tuple(SECTIONS["Reading"])
 METHOD_SETTINGS = ("trim", "shrink", "discard", "shots")
-PRIOR = ("belief", "belief_confidence", "fake")
 CURVE = ("link", "log", "floor", "ceiling")
 # What only a design has: its apparatus, and each family's own settings.
 OF_DESIGNS = tuple(name for name in SECTIONS["Design"] if not name.startswith("design"))
@@ -65,21 +65,6 @@ def _take(given: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
     source = click.get_current_context().get_parameter_source
     found = {name: given.pop(name) for name in names if name in given}
     return {n: x for n, x in found.items() if source(n) is not click.core.ParameterSource.DEFAULT}
-
-
-def with_prior(settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings, with those that state a prior made into `prior`."""
-    rest = {name: value for name, value in settings.items() if name not in PRIOR}
-    if "belief" in settings and "fake" in settings:
-        raise click.UsageError("--belief cannot be combined with --fake.")
-    if "belief" in settings:
-        sure = [settings["belief_confidence"]] if "belief_confidence" in settings else []
-        return rest | {"prior": bq.Belief(settings["belief"], *sure)}
-    if "belief_confidence" in settings:
-        raise click.UsageError("--belief-confidence needs --belief.")
-    if "fake" in settings:
-        return rest | {"prior": bq.FakeData(*zip(*settings["fake"], strict=True))}
-    return rest
 
 
 def build(name: str, settings: dict[str, Any]) -> Any:

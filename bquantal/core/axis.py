@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bquantal.core import checks
+from bquantal.core.advice import on_a_log_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import array_module
 
@@ -67,7 +68,7 @@ def limit_from_axis(x: Any, log: bool) -> Any:
 
 
 def check_log_levels(level: Floats) -> None:
-    checks.require_rows(level >= 0, "level", level, "with log=True it cannot be negative")
+    checks.require_rows(level >= 0, "level", level, on_a_log_axis("it cannot be negative"))
 
 
 def checked_levels(levels: Any, log: bool) -> Floats:

@@ -10,6 +10,7 @@ from bquantal.core import checks
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import is_traced
 from bquantal.core.errors import InputError
+from bquantal.core.syntax import spelled
 
 # Ties go up by this share of a step, so that rounding noise cannot part a live run from its replay.
 _TIE = 1e-7
@@ -84,7 +85,10 @@ class Apparatus(NamedTuple):
             return
         if self.log:
             checks.require(
-                self.limits[1] > 0, "limits", self.limits, "log=True needs levels above 0"
+                self.limits[1] > 0,
+                "limits",
+                self.limits,
+                f"{spelled(log=True)} needs levels above 0",
             )
         if self.levels is not None:
             if self.resolution > 0:

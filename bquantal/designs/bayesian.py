@@ -13,6 +13,7 @@ from jax.scipy.special import rel_entr
 from bquantal.core import checks
 from bquantal.core.compiling import is_traced
 from bquantal.core.rows import Rows
+from bquantal.core.syntax import spelled
 from bquantal.designs.base import FARTHEST, Design
 from bquantal.designs.expected_loss import Loss, WeightedCurves, first_of_best
 from bquantal.inference.bayes.grid import Grid, layered, settled
@@ -86,7 +87,7 @@ class Bayesian(Design):
         self.density = prior.density_in(self.guess, DESIGN_DEFAULT)
         if self.requirement is not None:
             self.requirement = checked_location(self.requirement, self.log, "requirement")
-            rule = 'rule="median" tests at its estimate, whatever the requirement'
+            rule = f"{spelled(rule='median')} tests at its estimate, whatever the requirement"
             checks.require(self.rule != "median", "requirement", self.requirement, rule)
 
     def deciding(self, requirement: float) -> Bayesian:

@@ -8,10 +8,12 @@ import jax
 import jax.numpy as jnp
 
 from bquantal.core import checks
+from bquantal.core.advice import call
 from bquantal.core.axis import from_axis, limit_from_axis, to_axis
 from bquantal.core.compiling import compiled
 from bquantal.core.links import Link, as_link
 from bquantal.core.rows import Rows
+from bquantal.core.syntax import option, spelled
 from bquantal.core.table import Confidence
 from bquantal.designs.protocol import Driven
 from bquantal.inference.bayes.grid import Grid, layered, settled
@@ -44,7 +46,7 @@ INTERVALS = {
 }
 _OWN_ONLY = (
     "it assumes a monotone curve, and this design does not. Leave it out for the design's own {}, "
-    "or use bq.fit or bq.mrr1 on the data"
+    "or use {} on the data"
 )
 
 
@@ -93,7 +95,9 @@ class Estimator(eqx.Module):
         name = design.default_estimator if name is None else name
         name, own_p = checks.one_of("estimator", name, ESTIMATORS), design.targets[0]
         if design.first_crossing:
-            checks.require(name == "design", "estimator", name, _OWN_ONLY.format("estimate"))
+            checks.require(
+                name == "design", "estimator", name, _OWN_ONLY.format("estimate", call("fit"))
+            )
         p = own_p if p is None else checks.probability("p", p)
         checks.require(
             name != "design" or p == own_p,
@@ -102,7 +106,9 @@ class Estimator(eqx.Module):
             f"the design's own estimate is for p = {own_p:g}",
         )
         if confidence is None:
-            checks.require(interval is None, "interval", interval, "it needs a confidence too")
+            checks.require(
+                interval is None, "interval", interval, f"it needs {option('confidence')} too"
+            )
         else:
             confidence = checks.probability("confidence", confidence)
             interval = interval_for(design, name, interval)
@@ -114,12 +120,19 @@ class Estimator(eqx.Module):
             if confidence and interval == OWN:
                 ask = method.ask(p, Confidence(confidence, "both").miss)
         if not design.asymptotes.are_plain:
-            rule = "it would ignore the floor or ceiling. Use {}, or bq.fit on the data"
+            rule = (
+                "it would ignore the floor or ceiling. Use {}, or " + f"{call('fit')} on the data"
+            )
             is_aware = name in ("posterior", "design", Reversals.name) or bool(
                 method and method.takes_asymptotes and not design.asymptotes.estimated
             )
-            checks.require(is_aware, "estimator", name, rule.format('"posterior"'))
-            checks.require(interval != "profile", "interval", interval, rule.format('"credible"'))
+            checks.require(is_aware, "estimator", name, rule.format(spelled(estimator="posterior")))
+            checks.require(
+                interval != "profile",
+                "interval",
+                interval,
+                rule.format(spelled(interval="credible")),
+            )
         if requirement is not None:
             requirement = checks.number("requirement", requirement)
         needs_prior = name == "posterior" or interval == "credible" or requirement is not None
@@ -228,7 +241,8 @@ def _balance_point(design: Driven) -> Any:
 def interval_for(design: Driven, estimator: str, asked: str | None) -> str:
     """Calibrated, unless the user has stated a prior and estimates by its posterior."""
     if design.first_crossing:
-        checks.require(asked in (None, "credible"), "interval", asked, _OWN_ONLY.format("interval"))
+        rule = _OWN_ONLY.format("interval", call("fit"))
+        checks.require(asked in (None, "credible"), "interval", asked, rule)
         return "credible"
     if asked is not None:
         rule = f"only a model-free estimator has one, and this is {estimator!r}"

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jax.scipy.special import entr
 
 from bquantal.core import checks
+from bquantal.core.advice import either
 from bquantal.core.axis import Axis, to_axis
 from bquantal.core.compiling import array_module, is_traced
 from bquantal.core.errors import InputError
@@ -76,7 +77,8 @@ class Robust(Design):
         if not ((0 if self.log else -math.inf) < lower and upper < math.inf):
             raise InputError(
                 f"Robust needs two finite limits{' above 0' if self.log else ''}: give "
-                "limits=(lowest, highest), between which it is to search."
+                f"{either('limits=(lowest, highest)', '--limits LOW HIGH')}, between which it is "
+                "to search."
             )
         checks.require(lower < upper, "levels", self.levels, "Robust needs two within its limits")
 

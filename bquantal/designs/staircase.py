@@ -11,6 +11,7 @@ from jax import Array
 from bquantal.core import checks
 from bquantal.core.axis import to_axis
 from bquantal.core.compiling import compiled, is_traced
+from bquantal.core.syntax import spelled
 from bquantal.designs.block_rules import Block, BlockDesign, BlockRule, as_rule
 from bquantal.designs.protocol import BOUNDED_CALIBRATION_TESTS, CALIBRATION_TESTS
 from bquantal.designs.stairs import Stairs
@@ -83,7 +84,7 @@ class Staircase(BlockDesign):
         self.rule = _as_rule(self.rule)
         self.p = _optional(partial(checks.probability, "p"), self.p)
         if self.rule is None:
-            text = 'the weighted rule moves after every run; give a rule such as "3-in-a-row"'
+            text = f"the weighted rule moves after every run; try {spelled(rule='3-in-a-row')}"
             checks.require(self.tail is None, "tail", self.tail, text)
             checks.require(not self.quick_start, "quick_start", self.quick_start, text)
         elif self.p is None:

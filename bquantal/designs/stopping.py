@@ -11,8 +11,10 @@ import numpy as np
 from jax import Array
 
 from bquantal.core import checks
+from bquantal.core.advice import either, on_a_log_axis
 from bquantal.core.errors import InputError
 from bquantal.core.rows import Rows
+from bquantal.core.syntax import option
 from bquantal.designs.estimators import Estimator
 from bquantal.designs.protocol import Driven
 from bquantal.inference.calibrated.frame import Frame
@@ -61,7 +63,10 @@ class Stop(eqx.Module):
         max_runs: int | None = None,
     ) -> None:
         if half_width is None and requirement is None and reversals is None:
-            raise InputError("Stop needs a half_width, a requirement or a number of reversals.")
+            raise InputError(
+                "Stop needs a half_width, a requirement or a number of reversals.",
+                advice=either("", "Give --half-width, --requirement or --reversals."),
+            )
         self.reversals = None
         if reversals is not None:
             self.reversals = float(checks.whole("reversals", reversals, 1, MAX_REVERSALS))
@@ -104,10 +109,11 @@ class Stop(eqx.Module):
         if self.requirement is not None and driven.first_crossing:
             raise InputError(
                 "A requirement's error rate is calibrated on monotone curves, which this design "
-                "does not assume. Use half_width, or read the chance from estimate(requirement=)."
+                f"does not assume. Use {option('half_width')}, or read the chance from "
+                f"{either('estimate(requirement=)', 'status --requirement')}."
             )
         if self.requirement is not None and driven.log:
-            rule = "with log=True it must be positive"
+            rule = on_a_log_axis()
             checks.require(self.requirement > 0, "requirement", self.requirement, rule)
         rule = f"only an up-and-down rule counts them, and this is {type(design).__name__}"
         checks.require(not self.reversals or driven.reversals, "reversals", self.reversals, rule)

@@ -6,9 +6,11 @@ from typing import NoReturn
 import numpy as np
 from scipy.special import betaincinv
 
+from bquantal.core.advice import call
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
 from bquantal.core.notes import Note
+from bquantal.core.syntax import option, spelled
 from bquantal.inference import scatter
 from bquantal.inference.problem import Problem
 from bquantal.inference.protocol import Inference
@@ -36,15 +38,17 @@ class SingleLevel(Inference):
         found, given = (
             cls(problem),
             {
-                'method="firth"': firth,
-                "model=": options.function is not None,
-                "floor=": problem.asymptotes.floor is not None,
-                "ceiling=": problem.asymptotes.ceiling is not None,
-                "dispersion=": options.dispersion not in (None, scatter.Dispersion()),
+                spelled(method="firth"): firth,
+                option("model"): options.function is not None,
+                option("floor"): problem.asymptotes.floor is not None,
+                option("ceiling"): problem.asymptotes.ceiling is not None,
+                option("dispersion"): options.dispersion not in (None, scatter.Dispersion()),
             },
         )
         if names := [name for name in given if given[name]]:
-            found.refuse(f"Without {' and '.join(names)}, bq.fit gives exact limits at that level.")
+            found.refuse(
+                f"Without {' and '.join(names)}, {call('fit')} gives exact limits at that level."
+            )
         return found
 
     def refuse(self, advice: str = "") -> NoReturn:

@@ -3,12 +3,13 @@
 from typing import Any
 
 from bquantal.core import checks
+from bquantal.core.advice import on_a_log_axis
 
 
 def checked_location(location: Any, log: bool, name: str = "location") -> Any:
     location = checks.number(name, location)
     if log:
-        checks.require(location > 0, name, location, "with log=True it must be positive")
+        checks.require(location > 0, name, location, on_a_log_axis())
     return location
 
 

@@ -14,6 +14,7 @@ import pandas as pd
 from bquantal.core import checks
 from bquantal.core.calls import remembered
 from bquantal.core.errors import InputError
+from bquantal.core.syntax import option
 from bquantal.designs.base import Design
 from bquantal.designs.estimators import Estimator
 from bquantal.designs.protocol import Driven, is_design
@@ -159,7 +160,9 @@ def _stages(counts: list[int], every: int | None) -> Stages:
         -(-longest // _STAGES_BY_DEFAULT) if every is None else engine.checked_runs(every, "every")
     )
     stages = Stages.at(counts, range(every, longest, every))
-    rule = f"raise `every`, or give fewer `runs`, to have at most {_MOST_STAGES}"
+    rule = (
+        f"raise {option('every')}, or give fewer {option('runs')}, to have at most {_MOST_STAGES}"
+    )
     checks.require(stages.used <= _MOST_STAGES, "The number of run counts", int(stages.used), rule)
     return stages
 

@@ -10,6 +10,7 @@ import pandas as pd
 from bquantal.core import checks
 from bquantal.core.calls import remembered
 from bquantal.core.errors import BquantalError, InputError
+from bquantal.core.syntax import option, spelled
 from bquantal.core.table import Confidence
 from bquantal.designs.estimators import ESTIMATORS, INTERVALS, Estimator
 from bquantal.designs.protocol import DesignProtocol, Driven
@@ -60,7 +61,8 @@ class Plan:
         )
         if self.interval is None:
             used = self.table["mean_runs"][self.table["runs"] == self.runs].item()
-            return f"{reached}With max_runs={self.runs}, they stopped after {used:.1f} on average"
+            limit = spelled(max_runs=self.runs)
+            return f"{reached}With {limit}, they stopped after {used:.1f} on average"
         noise = 2 * np.sqrt(self.confidence * (1 - self.confidence) / self.replications)
         too_narrow = self.coverage < self.confidence - noise - 0.02
         return (
@@ -119,7 +121,7 @@ def plan(
         driven = Driven.of(goal.stop(max_runs).told_to(design, p))
         method = Estimator.of(driven, estimator, p=p)
     else:
-        raise InputError("Give plan either a half_width or a requirement.")
+        raise InputError(f"Give either {option('half_width')} or {option('requirement')}.")
     replications = engine.checked_replications(replications)
     workers = Workers(executor, device, chunk_size, progress)
     trial = Trial(
@@ -162,7 +164,8 @@ def _fewest_runs(
         if too_few == max_runs:
             raise BquantalError(
                 f"Even {max_runs} runs gave {goal} in only {longest['assurance']:.1%} of tests: "
-                f"{goal.shortfall(longest)}. Raise max_runs, ask for less, or try another design."
+                f"{goal.shortfall(longest)}. Raise {option('max_runs')}, ask for less, or try "
+                "another design."
             )
         if too_few == table.index[-1]:
             most = min(max_runs, int(too_few * np.fmin(np.maximum(goal.growth(longest), 1.5), 4)))

@@ -12,6 +12,7 @@ import numpyro.distributions as dist
 from jax import Array
 
 from bquantal.core import checks
+from bquantal.core.advice import either
 from bquantal.core.axis import to_axis
 from bquantal.core.data import FakeData
 from bquantal.core.errors import BquantalError, InputError
@@ -86,7 +87,7 @@ class Assumptions(NamedTuple):
         location: Any = None,
         scale: Any = None,
     ) -> Assumptions:
-        rule = "here it can only be 1 or None"
+        rule = "in a posterior it can only be 1, or left out"
         checks.require(dispersion in (None, 1), "dispersion", dispersion, rule)
         form, sites, own = as_form(prior, bool(log)), None, ("location", "scale")
         if model is not None:
@@ -121,8 +122,11 @@ def _with_prior(model: ModelLike, prior: PriorForm) -> tuple[Model, Sites]:
     """The user's curve as a `Model` of the parameters that the prior gives, and those sites."""
     if not isinstance(prior, NumPyroForm):
         raise InputError(
-            "A curve of your own needs a prior for its parameters: a dict of NumPyro "
-            "distributions, or a NumPyro model."
+            "A curve of your own needs a prior for its parameters: "
+            + either(
+                "a dict of NumPyro distributions, or a NumPyro model.",
+                "give --prior NAME=DISTRIBUTION for each.",
+            )
         )
     checks.require(callable(model), "model", model, "give a bq.Model or a JAX function")
     given, shapes = model if isinstance(model, Model) else None, prior.own_sites.shapes

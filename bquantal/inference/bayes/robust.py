@@ -16,6 +16,7 @@ from bquantal.core import notes
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
 from bquantal.core.notes import Note
+from bquantal.core.syntax import spelled
 from bquantal.inference.bayes import nuts, prior_check
 from bquantal.inference.bayes.coordinates import with_shares
 from bquantal.inference.bayes.draws import relative_curves
@@ -71,8 +72,8 @@ def mixed(
     """Turn the parametric posterior into the robust one, with its curve kept at these levels."""
     if not model.problem.data.has_both_outcomes:
         raise InputError(
-            "robust=True needs both outcomes: until then the data cannot test the model. "
-            "Without it, the posterior answers from the prior."
+            f"{spelled(robust=True)} needs both outcomes: until then the data cannot test the "
+            "model. Without it, the posterior answers from the prior."
         )
     fit = Mrr1(model.problem)
     starts, of_mixing = random.uniform(-2, 2, (request.settings.chains, 1)), _MixingModel.of(fit)

@@ -25,7 +25,7 @@ from bquantal.core.notes import Note
 from bquantal.core.padding import capacity_for
 from bquantal.core.rows import Rows
 from bquantal.inference.groups import Groups
-from bquantal.inference.likelihood.failures import IN_BRIEF
+from bquantal.inference.likelihood.failures import in_brief
 from bquantal.inference.likelihood.line import Line, LineMaximum, fit_line
 from bquantal.inference.likelihood.line_fit import line_intervals
 from bquantal.inference.likelihood.modified_root import ModifiedRoot
@@ -99,7 +99,7 @@ class LineBatch:
         }
         codes = np.select(list(causes.values()), list(causes), "no-convergence")[~found.exists]
         self.failures = {
-            index: Note(code, f"no fit: {IN_BRIEF[code]}")
+            index: Note(code, f"no fit: {in_brief(code)}")
             for index, code in zip(members[~found.exists].tolist(), codes.tolist(), strict=True)
         }
 

@@ -1,24 +1,36 @@
 """Why a fit has no maximum, in a sentence that names the way on."""
 
+from functools import cache
+
 import numpy as np
 
+from bquantal.core.advice import call, either
 from bquantal.core.axis import from_axis, limit_from_axis
 from bquantal.core.data import Data
 from bquantal.core.errors import FitError, InputError
+from bquantal.core.syntax import at_command_line, spelled
 from bquantal.inference.likelihood.line import LineMaximum
 from bquantal.inference.model_free.catalogue import suited_to
 from bquantal.inference.problem import Problem
 
 _NONE = "No maximum-likelihood estimate exists"
-# For the rows of groups, by code.
-IN_BRIEF = {
-    "single-level": "a single level",
-    "one-outcome": "all responses are alike",
-    "no-overlap": 'no overlap; use method="firth", bq.posterior or, if the shares pass one half, '
-    'method="spearman-karber"',
-    "flat": "the slope is zero",
-    "no-convergence": "no convergence",
-}
+
+
+@cache
+def _in_brief(at_command_line: bool) -> dict[str, str]:
+    return {
+        "single-level": "a single level",
+        "one-outcome": "all responses are alike",
+        "no-overlap": f"no overlap; use {spelled(method='firth')}, {call('posterior')} or, if the "
+        f"shares pass one half, {spelled(method='spearman-karber')}",
+        "flat": "the slope is zero",
+        "no-convergence": "no convergence",
+    }
+
+
+def in_brief(code: str) -> str:
+    """For the rows of groups, of which there may be very many."""
+    return _in_brief(at_command_line())[code]
 
 
 def of_line(
@@ -44,7 +56,8 @@ def of_line(
         if start == end
         else f"the outcome changes in the gap from {start} to {end}"
     )
-    advice = f'{_limits(problem, lower, upper)}For an estimate, use method="firth" or bq.posterior.'
+    advice = _limits(problem, lower, upper)
+    advice += f"For an estimate, use {spelled(method='firth')} or {call('posterior')}."
     cause = f"{_NONE}: the data have no overlap ({gap})."
     return _with_model_free(problem, cause, "no-overlap", advice)
 
@@ -55,8 +68,8 @@ def one_outcome(data: Data) -> FitError:
         f"{_NONE}: all {data.trials.sum():g} trials {outcome}, from level "
         f"{data.level.min():.10g} to {data.level.max():.10g}.",
         "one-outcome",
-        'Test until the trials no longer have the same outcome; method="firth" needs that too. '
-        "bq.posterior answers from a prior.",
+        f"Test until the trials no longer have the same outcome; {spelled(method='firth')} needs "
+        f"that too. {call('posterior')} answers from a prior.",
     )
 
 
@@ -76,7 +89,7 @@ def step(problem: Problem, lower: float, upper: float) -> FitError:
         f"{_NONE}: the best curve between the floor and the ceiling is a step.",
         "step",
         f"{_limits(problem, lower, upper)}Test more levels where the share changes, or use "
-        "bq.posterior.",
+        f"{call('posterior')}.",
     )
 
 
@@ -85,7 +98,7 @@ def against_controls(problem: Problem) -> InputError:
         f"The {problem.set_aside or problem.controls[1]:g} controls at level 0 go against the "
         "trend of the other rows.",
         "against-controls",
-        "Fit the rows above level 0 alone, or use bq.posterior or bq.mrr1.",
+        f"Fit the rows above level 0 alone, or use {call('posterior')} or {call('mrr1')}.",
     )
 
 
@@ -94,9 +107,9 @@ def _with_model_free(problem: Problem, cause: str, code: str, advice: str) -> Fi
     method, options = suited_to(problem), problem.options
     if method:
         given = {"log": options.log or None, "floor": options.floor, "ceiling": options.ceiling}
-        rest = "".join(f", {name}={value}" for name, value in given.items() if value is not None)
-        rest = rest.replace("=estimate", '="estimate"')
-        advice += f' For L50 without a curve, use bq.fit(data, method="{method}"{rest}).'
+        whole = spelled(method=method, **{name: x for name, x in given.items() if x is not None})
+        whole = either(f"bq.fit(data, {whole})", f"{whole}, with no other option for the curve")
+        advice += f" For L50 without a curve, use {whole}."
     error = FitError(cause, code, advice)
     error.model_free = method
     return error

@@ -6,10 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bquantal.core.advice import call
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
 from bquantal.core.errors import InputError
 from bquantal.core.links import LINKS
+from bquantal.core.syntax import spelled
 from bquantal.inference.likelihood import failures
 from bquantal.inference.likelihood.line import Line, LineMaximum, fit_line
 from bquantal.inference.likelihood.maximiser import Peak, Point
@@ -126,6 +128,6 @@ def fitted_curve(problem: Problem, firth: bool = False) -> Parametric:
 def require_plain_link(options: Options, asymptotes: Asymptotes) -> None:
     if options.function or not asymptotes.are_plain:
         raise InputError(
-            'method="firth" is for links from 0 to 1, but this curve is a model, or has a floor or '
-            "a ceiling. Use maximum likelihood or bq.posterior."
+            f"{spelled(method='firth')} is for links from 0 to 1, but this curve is a model, or "
+            f"has a floor or a ceiling. Use {spelled(method='mle')} or {call('posterior')}."
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bquantal.core.advice import either
 from bquantal.core.checks import Floats
 from bquantal.core.errors import FitError
 from bquantal.core.knots import Knots
@@ -94,7 +95,8 @@ class FunctionFit(Parametric):
             raise FitError(
                 f"The {self.model.name} fit found no maximum; it stopped at {listed(self.values)}.",
                 "no-convergence",
-                "The data may not determine every parameter. Give bounds, or better start values.",
+                "The data may not determine every parameter. "
+                + either("Give bounds, or better start values.", "Try --robust, without --model."),
             )
         self.bounds = self.curve_model.named(zip(peak.lower, peak.upper, strict=True))
         self._room = np.where(np.isfinite(width), width, 1e4 * profile.unit)

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from bquantal.core import checks, notes
+from bquantal.core.advice import call
 from bquantal.core.axis import Axis, from_axis, limit_from_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
@@ -138,7 +139,7 @@ class ModelFree(Inference):
         raise InputError(
             f"A fit by {self.rule.title} has limits for L_p only.",
             "no-curve",
-            "Fit a link, or use bq.mrr1, for limits on the chance of a response.",
+            f"Fit a link, or use {call('mrr1')}, for limits on the chance of a response.",
         )
 
     @cached_property

@@ -10,6 +10,7 @@ from jax import Array
 from bquantal.core import checks
 from bquantal.core.axis import Axis
 from bquantal.core.errors import FitError
+from bquantal.core.syntax import spelled
 from bquantal.inference.model_free.factors import normal_limits, tolerance_table
 from bquantal.inference.model_free.method import Account, Ask, Method, Sample
 from bquantal.inference.model_free.tally import Tally
@@ -68,7 +69,7 @@ class MixedMean(Method):
                 f"The mixed mean of {self.shots} shots needs {half} of each outcome, and there are "
                 f"{hits:.0f} responses and {misses:.0f} non-responses.",
                 "too-few-shots",
-                f"Test more, or set shots to {2 * min(hits, misses):.0f}.",
+                f"Test more, or use {spelled(shots=2 * round(min(hits, misses)))}.",
             )
         level = axis.level_at(tally.position)
         hits, misses = (np.repeat(level, counts.astype(int)) for counts in working.taken)

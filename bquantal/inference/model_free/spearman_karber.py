@@ -12,6 +12,7 @@ from bquantal.core import checks
 from bquantal.core.axis import Axis
 from bquantal.core.errors import FitError
 from bquantal.core.notes import Note
+from bquantal.core.syntax import spelled
 from bquantal.inference.model_free.method import TIE, Account, Ask, Method, Sample
 from bquantal.inference.model_free.tally import Tally
 
@@ -139,5 +140,5 @@ class SpearmanKarber(Method):
             raise FitError(
                 f"A trim of {self.trim:g} is too small: {span}.",
                 "trim",
-                f"Give at least {least:g}, or leave the trim out.",
+                f"Give at least {spelled(trim=least)}, or leave the trim out.",
             )

@@ -11,6 +11,7 @@ from bquantal.core.checks import Floats
 from bquantal.core.errors import FitError, InputError
 from bquantal.core.evaluation import host_quantiles
 from bquantal.core.notes import Note
+from bquantal.core.syntax import option
 from bquantal.inference.groups import Groups
 from bquantal.inference.likelihood.wald import fieller_limits
 from bquantal.inference.problem import Options, prepare
@@ -182,5 +183,5 @@ def own_slope_potency(
 def no_reference(name: Any) -> InputError:
     return InputError(
         f"The reference, {name!r}, has no curve within its tested levels. Choose another with "
-        "reference=."
+        f"{option('reference')}."
     )

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from bquantal.core import notes
+from bquantal.core.advice import call, either
 from bquantal.core.axis import to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
@@ -40,9 +41,9 @@ class Regression(Inference):
         assert problem.options.formulas is not None
         if problem.options.formulas.groupings:
             raise InputError(
-                "The formula has a random effect, which bq.fit cannot estimate.",
+                "The formula has a random effect, which maximum likelihood cannot estimate.",
                 "random-effect",
-                "Use bq.posterior, or make it an ordinary term.",
+                f"Use {call('posterior')}, or make it an ordinary term.",
             )
         self.layout = layout = Layout(problem)
         self.maximum, self.link = maximum_of(layout, firth), problem.options.link
@@ -67,7 +68,10 @@ class Regression(Inference):
             raise InputError(
                 f"The curve depends on {', '.join(self.problem.observed.names)}.",
                 "needs-setting",
-                "Choose one with fit.at({...}), or see fit.coefficients().",
+                either(
+                    "Choose one with fit.at({...}), or see fit.coefficients().",
+                    "Choose one with --at.",
+                ),
             )
         return self._setting
 

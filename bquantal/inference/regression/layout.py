@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bquantal.core.advice import either
 from bquantal.core.axis import LOG_ZERO, Axis, to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
@@ -53,7 +54,10 @@ class Layout:
         self.angles_from = self.scale_from + len(self.observed.scale)
         self.size = self.angles_from + len(problem.asymptotes.estimated)
         if not self.scale_from:
-            raise InputError("location and scale are both fixed; bq.Curve gives that curve.")
+            way_on = either(
+                "bq.Curve gives that curve", "if they are a design's guess, give --design"
+            )
+            raise InputError(f"location and scale are both fixed; {way_on}.")
         if self.location and self.scale:
             self._require_own_levels()
 

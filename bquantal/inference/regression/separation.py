@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from bquantal.core.advice import call
 from bquantal.core.checks import Floats
 from bquantal.core.errors import FitError
+from bquantal.core.syntax import spelled
 from bquantal.inference.regression.climbing import Summit
 from bquantal.inference.regression.layout import Layout
 from bquantal.models.formulas.terms import Basis, term_name
@@ -18,7 +20,7 @@ def explained(layout: Layout, summit: Summit) -> FitError:
     change[np.abs(change) < _NEGLIGIBLE] = 0
     of_scale, of_location = np.append(0, change[layout.scale_from :]), change[: layout.slope_at]
     is_plain, code = layout.curve.asymptotes.are_plain, "separation"
-    advice = 'Use method="firth" or bq.posterior' if is_plain else "Use bq.posterior"
+    advice = "Use " + f"{spelled(method='firth')} or " * is_plain + call("posterior")
     if layout.scale and of_scale.any():
         terms = _terms(layout.scale, of_scale)
         cause = f"for some values of {terms} the scale is zero (no overlap) or infinite (no trend)"

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from bquantal.core import checks, notes
+from bquantal.core.advice import either
 from bquantal.core.checks import Floats
 from bquantal.core.covariates import Covariate
 from bquantal.core.data import Data
 from bquantal.core.errors import InputError
 from bquantal.core.notes import Note
+from bquantal.core.syntax import option
 from bquantal.models.formulas.parsing import Formulas
 
 MAX_SETTINGS = 100_000
@@ -82,7 +84,9 @@ class Observed:
                 "unknown-covariate",
                 "The level is in every model already."
                 if name == "level"
-                else "Give them as bq.Data(..., covariates=).",
+                else either(
+                    "Give them as bq.Data(..., covariates=).", "Name the groups with --group."
+                ),
             )
         column = available[name]
         if not (is_known := column.is_known).all():
@@ -120,7 +124,7 @@ class Observed:
             choices.get(name) or self._typical(name) for name in self.names if name not in given
         ]
         shape = (*(first.shape if first else ()), *(axis.values.size for axis in axes))
-        rule = f"the limit is {MAX_SETTINGS:,}, so choose values with at="
+        rule = f"the limit is {MAX_SETTINGS:,}, so choose values with {option('at')}"
         count = math.prod(shape)
         checks.require(count <= MAX_SETTINGS, "The number of settings", count, rule)
         places = list(np.indices(shape).reshape(len(shape), count))

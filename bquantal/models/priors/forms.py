@@ -10,11 +10,13 @@ import jax
 import numpy as np
 
 from bquantal.core import checks
+from bquantal.core.advice import on_a_log_axis
 from bquantal.core.axis import from_axis, to_axis
 from bquantal.core.compiling import is_traced
 from bquantal.core.data import FakeData
 from bquantal.core.errors import InputError
 from bquantal.core.links import Link
+from bquantal.core.syntax import option
 from bquantal.models.curve import Curve
 from bquantal.models.priors.belief import Belief
 from bquantal.models.priors.density import Density, in_user_units, level_frame
@@ -71,7 +73,9 @@ class PriorForm:
         if location is None or scale is None:
             for name, implied in zip(guess, self.implied_guess(link, log), strict=True):
                 if guess[name] is None and implied is None:
-                    raise InputError(f"{owner} needs your guess of the curve's {name}.")
+                    raise InputError(
+                        f"{owner} needs your guess of the curve's {name}, as {option(name)}."
+                    )
                 guess[name] = implied if guess[name] is None else guess[name]
         return Curve(link, guess["location"], guess["scale"], log)
 
@@ -85,7 +89,7 @@ class _FakeDataForm(PriorForm):
     fake: FakeData
 
     def __init__(self, fake: FakeData, log: bool) -> None:
-        rule = "log=True needs more than 0"
+        rule = on_a_log_axis()
         checks.require_rows((fake.level > 0) | (not log), "fake level", fake.level, rule)
         self.stated = self.fake = fake
 

@@ -19,6 +19,7 @@ from bquantal.core.axis import to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled, own_settings
 from bquantal.core.errors import InputError
+from bquantal.core.syntax import spelled
 from bquantal.core.user_code import Traced, explaining_trace_errors
 from bquantal.models.curve import Curve
 from bquantal.models.priors.density import Density, in_standard_units
@@ -138,8 +139,8 @@ class Sites:
             )
         if log and np.mean(draws.values["location"] <= 0) > 0.01:
             raise InputError(
-                "With log=True the prior's location is in the level's own units, and must be "
-                "positive."
+                f"With {spelled(log=True)} the prior's location is in the level's own units, and "
+                "must be positive."
             )
         return draws
 

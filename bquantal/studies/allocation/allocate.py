@@ -12,6 +12,7 @@ from bquantal.core.errors import InputError
 from bquantal.core.evaluation import host_quantiles
 from bquantal.core.links import LINKS
 from bquantal.core.notes import Note
+from bquantal.core.syntax import option
 from bquantal.designs.allocation import MAX_TRIALS, Allocation, as_allocation
 from bquantal.designs.apparatus import Apparatus, as_levels, as_resolution
 from bquantal.studies.allocation.criterion import Criterion, gains
@@ -111,7 +112,7 @@ def _rules(
     criterion: Criterion, apparatus: Apparatus, trials: Any, levels: Any, least: Any
 ) -> tuple[int | None, Rules]:
     if trials is None:
-        raise InputError("Give trials, the number of specimens in all.")
+        raise InputError(f"Give {option('trials')}, the number of specimens in all.")
     total, controls = checks.whole("trials", trials, 1, MAX_TRIALS), criterion.curves.need_controls
     needed = criterion.parameters - controls
     count = None if levels is None else checks.whole("levels", levels, needed, MAX_LEVELS)

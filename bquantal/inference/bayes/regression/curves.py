@@ -11,6 +11,7 @@ from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
 from bquantal.core.evaluation import host_quantiles
 from bquantal.core.links import Link
+from bquantal.core.syntax import option
 from bquantal.inference.bayes.regression.population import population_quantiles
 from bquantal.models.formulas.effects import Effect, Part, Structure, Units
 from bquantal.models.formulas.settings import Settings
@@ -66,7 +67,7 @@ class Asked(NamedTuple):
 def require_few_values(asked: Asked, draws: int) -> None:
     count, rule = (
         draws * asked.settings.size,
-        f"the limit is {MAX_VALUES:,}; choose values with at=",
+        f"the limit is {MAX_VALUES:,}; choose values with {option('at')}",
     )
     checks.require(count <= MAX_VALUES, "The number of draws of L_p", count, rule)
 
