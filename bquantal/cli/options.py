@@ -244,6 +244,7 @@ _TRUTH = {
 }
 _SIMULATION = {
     "runs": _value(int, "Specimens in each test.  [default: 40]"),
+    "estimate_p": _value(float, "The L_p to estimate, if not the one that the design aims at."),
     "stage_size": _value(int, "Choose this many levels at a time."),
     "replications": _value(int, "Tests to simulate."),
     "guess": _value(

@@ -25,6 +25,7 @@ _study_options = options(
         type=choice("lowest", "highest", "nearest"),
         help="Where the truth passes p more than once: the one to score, and for robust to seek.",
     ),
+    "estimate_p",
     "stage_size",
     "interval",
     *(name for name in SECTIONS["True curve"] if name != "true_link"),
@@ -49,7 +50,7 @@ def simulate(design: str, replications: int, **rest: Any) -> None:
     if rule := given.take(*settings.STOP):
         asked["stop"] = bq.Stop(**rule, **given.take("confidence"))
     ((label, truth),) = curves.items()
-    asked |= given.take_for(bq.simulate, but=["p"])
+    asked |= _arguments(bq.simulate, given)
     found = bq.simulate(designs[design], truth, replications=replications, **asked)
 
     import pandas as pd
@@ -72,14 +73,15 @@ def compare(design: list[str] | None, replications: int, **rest: Any) -> None:
     output, given = take_output(rest), Given(rest)
     given.setdefault("link", "probit")
     designs, curves = _designs_and_truths(design or _COMPARED, given)
-    asked = given.take_for(bq.compare, but=["p"])
-    if guesses := given.value("guess"):
+    by_run, guesses = given.value("by_run"), given.value("guess")
+    asked = _arguments(bq.compare, given)
+    if guesses:
         asked["guesses"] = {
             f"({location:g}, {scale:g})": (location, scale) for location, scale in guesses
         }
     study = bq.compare(designs, curves, replications=replications, **asked)
     lines = repr(study).splitlines()[:1]
-    if given.value("by_run"):
+    if by_run:
         show(
             lines,
             [Table("by_run", "The errors along the way", study.by_run)],
@@ -104,7 +106,7 @@ def plan(design: str, replications: int, **rest: Any) -> None:
     """Find how many runs a stated precision, bound or decision takes."""
     output, given = take_output(rest), Given(rest)
     designs, curves = _designs_and_truths([design], given)
-    asked = given.take_for(bq.plan, but=["p"])
+    asked = _arguments(bq.plan, given)
     found = bq.plan(designs[design], *curves.values(), replications=replications, **asked)
     tables = [Table("plan", "Plan", found.table.reset_index())]
     show(
@@ -123,12 +125,19 @@ def _designs_and_truths(names: Sequence[str], given: Given) -> tuple[dict[str, A
         # It still says what to score against.
         shared.pop("crossing", None)
     designs = settings.build_each(names, shared)
-    if len({str(design.p) for design in designs.values()}) > 1:
+    if "estimate_p" not in given and len({str(design.p) for design in designs.values()}) > 1:
         raise click.UsageError("The staircase's rule settles at a p of its own: give -p for all.")
     curves = truths(designs[next((n for n in names if n != "robust"), names[0])], given)
     if (size := given.value("stage_size")) is not None:
         designs = {name: bq.designs.Staged(design, size) for name, design in designs.items()}
     return designs, curves
+
+
+def _arguments(function: Any, given: Given) -> dict[str, Any]:
+    """The last of the options to be taken. -p has gone to the designs."""
+    asked = given.take_for(function) | {"p": given.value("estimate_p")}
+    given.refuse_rest("does not apply here")
+    return asked
 
 
 COMMANDS = [simulate, compare, plan]

@@ -107,7 +107,10 @@ class Estimator(eqx.Module):
         )
         if confidence is None:
             checks.require(
-                interval is None, "interval", interval, f"it needs {option('confidence')} too"
+                interval is None,
+                "interval",
+                interval,
+                f"it needs a confidence too, as {option('confidence')}",
             )
         else:
             confidence = checks.probability("confidence", confidence)
