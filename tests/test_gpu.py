@@ -66,6 +66,6 @@ def test_small_calls_stay_on_the_cpu():
     def is_on_cpu(_):
         return jax.lax.platform_dependent(cpu=lambda: True, default=lambda: False)
 
-    assert (is_on_cpu(np.zeros(100)), is_on_cpu(np.zeros(10**6))) == (True, False)
+    assert (is_on_cpu(np.zeros(100)), is_on_cpu(np.zeros(10**7))) == (True, False)
     with jax.default_device("gpu"):
         assert placement(1).device.platform == "gpu"

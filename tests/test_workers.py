@@ -7,17 +7,19 @@ import subprocess
 import sys
 import time
 import tracemalloc
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
 
 import bquantal as bq
+from bquantal.core.rows import Rows
 from bquantal.designs.estimators import Estimator
 from bquantal.designs.protocol import Driven
-from bquantal.simulation.engine import Job, Stages
-from bquantal.simulation.workers import chunk_size_for
+from bquantal.simulation.engine import Job, Stages, chunks_per_task
+from bquantal.simulation.workers import Workers, chunk_size_for
 
 DESIGN = bq.designs.Joseph(p=0.8, location=10, scale=1)
 TRUTH = bq.Curve("logit", 10.5, 0.6)
@@ -165,11 +167,14 @@ def test_bad_arguments_are_named(options, message):
 
 
 def test_an_accelerators_chunks_fit_the_job_and_the_memory():
-    def size(design, replications, capacity=48):
+    def job(design, capacity=48, estimator=None):
         design = Driven.of(design)
-        estimator = Estimator.of(design, None, None)
-        job = Job(design, (TRUTH,), 0, estimator, Stages.final(40), 0, capacity)
-        return chunk_size_for(job, "gpu", replications)
+        return Job(
+            design, (TRUTH,), 0, Estimator.of(design, estimator), Stages.final(40), 0, capacity
+        )
+
+    def size(design, replications, **options):
+        return chunk_size_for(job(design, **options), "gpu", replications)
 
     bayesian, with_floor = (
         bq.designs.Bayesian(location=10, scale=1, floor=floor) for floor in (None, "estimate")
@@ -177,3 +182,33 @@ def test_an_accelerators_chunks_fit_the_job_and_the_memory():
     assert 2000 <= size(DESIGN, 2000) == size(bayesian, 2000) < 8000
     assert size(DESIGN, 10**8) > size(bayesian, 10**8) > size(with_floor, 10**8)
     assert size(DESIGN, 10**8, capacity=49_152) * 49_152 * 8 < 10**9
+    assert size(bayesian, 10**6, estimator="design") == size(bayesian, 10**6)
+    for replications in np.geomspace(50_000, 10**8, 40).astype(int):
+        assert -replications % size(DESIGN, replications) < replications / 3
+    assert chunks_per_task(job(DESIGN), size(DESIGN, 10**8)) == 1
+
+
+def test_chunks_are_sized_for_the_workers_devices():
+    class OnAGpu(Executor):
+        def submit(self, function, *arguments):
+            submitted.append(arguments)
+            (future := Future()).set_result("gpu")
+            return future
+
+    submitted, design = [], Driven.of(DESIGN)
+    job = Job(design, (TRUTH,), 0, Estimator.of(design, None), Stages.final(40), 0, 48)
+    with pytest.raises(AttributeError, match="report"):
+        next(Workers(OnAGpu(), progress=False).run([[job]], 10**6))
+    assert submitted[-1][-1] == chunk_size_for(job, "gpu", 10**6)
+    # Else Dask would take a second run for the first.
+    assert len({arguments[0] for arguments in submitted}) == len(submitted)
+
+
+def test_rows_in_one_block_as_on_an_accelerator_give_the_same_fit(monkeypatch):
+    data = bq.Data([1, 2, 4, 8, 16], [1, 4, 9, 13, 18], 20)
+    expected = bq.fit(data, log=True)
+    accelerator = SimpleNamespace(device=SimpleNamespace(platform="gpu"))
+    monkeypatch.setattr("bquantal.core.rows.placement", lambda size: accelerator)
+    rows = Rows.pack(data.level, data.responses, data.trials)
+    assert rows.block == rows.capacity
+    assert bq.fit(data, log=True).parameters == pytest.approx(expected.parameters)

@@ -9,8 +9,8 @@ import jax
 
 from bquantal.core.errors import InputError
 
-# With fewer numbers than this, a call spends longer reaching an accelerator than computing.
-_SMALLEST_ACCELERATOR_JOB = 200_000
+# With fewer numbers than this, the CPU is done before an accelerator has even started up.
+_SMALLEST_ACCELERATOR_JOB = 2_000_000
 
 
 class DeviceName(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from bquantal.core.devices import placement
 from bquantal.core.padding import capacity_for, padded
 
 HISTORY_BLOCK = 4
@@ -36,6 +37,9 @@ class Rows:
         """Pad host arrays. The capacities have their edges away from round sample sizes."""
         count, capacity = len(level), capacity_for(len(level), smallest)
         block = _SMALL_BLOCK if capacity == smallest else _LARGE_BLOCK
+        if placement(3 * capacity).device.platform != "cpu":
+            # An accelerator would wait for the host between one block and the next.
+            block = capacity
         columns = padded((level, responses, trials), capacity)
         # The last block repeats a real level, at which a user's curve is sure to be defined.
         columns[0, count : count + block] = columns[0, 0]

@@ -126,7 +126,8 @@ def capacity_for(runs: int) -> int:
 
 def chunks_per_task(job: Job, chunk_size: int) -> int:
     """Enough that a task outlasts its dispatch, and few enough that Ctrl-C is prompt."""
-    return min(max(2**19 // (chunk_size * job.capacity), 8), 32)
+    fewest = min(8, -(-2048 // chunk_size))
+    return min(max(2**19 // (chunk_size * job.capacity), fewest), 32)
 
 
 def replicate(job: Job, replication: Array) -> Outcome:

@@ -10,6 +10,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from itertools import count
 from typing import Any
+from uuid import uuid4
 
 import jax
 from tqdm import tqdm
@@ -23,6 +24,7 @@ from bquantal.simulation.engine import Job, Outcome
 # Enough to fill a cluster, yet few enough that finished results cannot fill the memory.
 _TASKS_IN_FLIGHT = 256
 _FEWEST_TASKS = 16
+_FILLS_AN_ACCELERATOR = 16_384
 
 
 class _PickledOnce:
@@ -50,10 +52,15 @@ def _unpack(packed: bytes) -> _PickledOnce:
 
 
 def _work(
-    job: _PickledOnce, truths: _PickledOnce, place: DeviceName | None, *share: int
+    _ticket: str, job: _PickledOnce, truths: _PickledOnce, place: DeviceName | None, *share: int
 ) -> Outcome:
+    """Dask takes calls with equal arguments for one task, even a cancelled one. Tickets differ."""
     with on_device(jax.local_devices()[0] if place is None else place.device()):
         return engine.run_task(job.value._replace(truths=truths.value), *share)
+
+
+def _default_platform(_ticket: str) -> str:
+    return jax.default_backend()
 
 
 class Workers:
@@ -102,7 +109,7 @@ class Workers:
         try:
             while True:
                 while len(waiting) < window and (task := next(tasks, None)):
-                    waiting.append((task[0], executor.submit(_work, *task[1])))
+                    waiting.append((task[0], executor.submit(_work, uuid4().hex, *task[1])))
                 if not waiting:
                     return
                 cell, future = waiting[0]
@@ -122,7 +129,7 @@ class Workers:
     def _tasks(
         self, cells: Sequence[Sequence[Job]], replications: int
     ) -> Iterator[tuple[int, tuple[Any, ...]]]:
-        platform, turns = self._platform or jax.default_backend(), count()
+        platform, turns = self._platform_in_use, count()
         for cell, jobs in enumerate(cells):
             sizes = [
                 self._chunk_size or chunk_size_for(job, platform, replications) for job in jobs
@@ -138,6 +145,13 @@ class Workers:
                     share = first, min(size, replications - first), chunk_size
                     yield cell, (*parts, self._place(next(turns)), *share)
 
+    @cached_property
+    def _platform_in_use(self) -> str:
+        """A cluster's workers may have other devices than this machine has."""
+        if self._platform is None and self._executor is not None:
+            return self._executor.submit(_default_platform, uuid4().hex).result()
+        return self._platform or jax.default_backend()
+
     def _place(self, turn: int) -> DeviceName | None:
         if self._platform is None:
             return None
@@ -146,8 +160,7 @@ class Workers:
 
     def _threads(self) -> int:
         """One for each core; for accelerators, one to compute and one to fetch on each."""
-        platform = self._platform or jax.default_backend()
-        if platform != "cpu" and self._executor is None:
+        if self._executor is None and (platform := self._platform_in_use) != "cpu":
             return 2 * (len(self._numbers) or jax.local_device_count(platform))
         return os.process_cpu_count() or 1
 
@@ -155,7 +168,7 @@ class Workers:
 def chunk_size_for(job: Job, platform: str, replications: int) -> int:
     """How many tests to compute side by side. A chunk waits for its slowest member."""
     on_grid = job.estimator.density is not None or job.watch is not None
-    on_grid |= bool(job.design.first_crossing)
+    on_grid |= bool(job.design.first_crossing or job.design.posterior)
     if platform == "cpu":
         # It should stay in cache. Limits are nested searches, whose lengths vary most.
         has_profile = job.estimator.interval is not None
@@ -166,6 +179,9 @@ def chunk_size_for(job: Job, platform: str, replications: int) -> int:
     weight = max(job.capacity, grid_weight if on_grid else 96, 32 * job.stages.runs.size)
     size = 256
     while size < replications and 4 * size * weight <= 2**18 * 96:
+        is_busy, padding = size >= _FILLS_AN_ACCELERATOR, -replications % (4 * size)
+        if is_busy and padding > replications / 4:
+            break
         size *= 4
     return size
 
