@@ -31,6 +31,8 @@ _LEFT_TO_THE_POSTERIOR = {
     "every-group",
 }
 _BAYESIAN_INSTEAD = "The answer below is Bayesian, and depends on a weak default prior."
+# The options of --plot, and their names in `bq.plot`.
+_DRAWING = {"plot_scale": "scale", "against": "against", "legend": "legend"}
 _FORMULA = "in covariates, such as 'temp + lot', or a number that fixes it."
 
 fit_options = options(
@@ -96,13 +98,13 @@ class Answer(NamedTuple):
 @click.argument("file", type=click.Path(exists=True, dir_okay=False))
 @fit_options
 @output_options
-@options("plot_scale", "against")
-def fit(file: str, plot_scale: str | None, against: str | None, **rest: Any) -> None:
+@options(*_DRAWING)
+def fit(file: str, **rest: Any) -> None:
     """Analyse a CSV or TSV file, a workbook or a journal."""
-    output = take_output(rest)
-    drawing = {name: x for name, x in {"scale": plot_scale, "against": against}.items() if x}
-    if drawing and not output["plot"]:
-        raise click.UsageError(f"--{'against' if against else 'plot-scale'} needs --plot.")
+    given, output = Given(rest), take_output(rest)
+    for name in _DRAWING:
+        given.needs(name, "plot")
+    drawing = {_DRAWING[name]: value for name in _DRAWING if (value := rest.pop(name))}
     data, result, lines, tables, asked = analyse(file, **rest)
     if output["plot"] and questions.has_only_shares(result):
         raise questions.no_curve("plot")

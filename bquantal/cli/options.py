@@ -60,7 +60,9 @@ def _switch(text: str) -> dict[str, Any]:
 
 _READING = {
     "level": _value(str, "The column of levels.", metavar="COLUMN"),
-    "responses": _value(str, "The column of responses.", metavar="COLUMN"),
+    "responses": _value(
+        str, "The column of responses; several are a group each.", metavar="COLUMN", **ONE_OR_MORE
+    ),
     "trials": _value(Column(), "The column of numbers tested, one number for all rows, or none."),
     "group": _value(Column(), "The column of groups, or none; repeat for several.", **ONE_OR_MORE),
     "covariates": _value(
@@ -69,8 +71,11 @@ _READING = {
     "ignore": _value(str, "A column to leave out; repeat for each.", metavar="COLUMN", **LIST),
     "where": _value(str, "Keep only the rows with this value; repeat for each.", **_PAIRS),
     "responded": _value(str, "The word that marks a response, such as fail."),
+    "nondetects": _flag("The responses are readings, such as Cq: a blank is no response."),
+    "cutoff": _value(float, "With --nondetects: a reading at or above this is none either."),
     "decimal": _value(choice(".", ","), "The decimal mark, where both are possible."),
     "sheet": _value(str, "The sheet of a workbook."),
+    "hidden_rows": _value(choice("skip", "use"), "What to do with rows that a workbook hides."),
 }
 _CURVE = {
     "link": _value(choice(*LINKS), "[default: logit; probit for the classical designs]"),
@@ -265,7 +270,8 @@ _COMPUTING = {
 _OUTPUT = {
     "plot": _value(values.NewFile(".png", ".pdf", ".svg"), "Save a plot to this file."),
     "plot_scale": _value(choice("linear", "probability"), "The plot's vertical scale."),
-    "against": _value(str, "Plot L_p against this covariate."),
+    "legend": _value(choice("right", "below", "inside", "none"), "Where the plot's legend goes."),
+    "against": _value(str, "Plot L_p against this covariate, or against group."),
 }
 SECTIONS = {
     "Tables": _TABLES,
