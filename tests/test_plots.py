@@ -84,5 +84,6 @@ def test_a_fit_is_drawn_with_the_options_of_its_table():
     row = fit.quantile(0.5, **asked).iloc[0]
     labels = legend(bq.plot(fit, p=[0.05, 0.5], **asked))
     assert [x for x in labels if x[0] == "L"] == [
-        f"L50 = {row.estimate:.5g} (-inf to {row.upper:.5g})"
+        "L5 is not reached",
+        f"L50 = {row.estimate:.2f} (95% upper bound: {row.upper:.2f})",
     ]

@@ -19,9 +19,15 @@ from bquantal.inference.bayes.regression.curves import Asked
 
 
 def level_table(
-    stored: StoredPosterior, confidence: Confidence, at: Any, by: str | None, population: bool
+    stored: StoredPosterior,
+    confidence: Confidence,
+    at: Any,
+    by: str | None,
+    population: bool,
+    p: Floats | None = None,
 ) -> pd.DataFrame:
-    posterior, p = FormulaPosterior.of(stored), stored.p
+    """By default for the p that the posterior was drawn with."""
+    posterior, p = FormulaPosterior.of(stored), stored.p if p is None else p
     structure, log = posterior.curves.structure, posterior.curves.log
     asked = Asked.of(structure, at, by)
     whose = _whose(posterior, population, bool(asked.codes))

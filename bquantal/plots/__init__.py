@@ -2,64 +2,21 @@
 
 from typing import Any
 
-from bquantal.analysis.grouped import GroupedFit
-from bquantal.analysis.inference_data import StoredPosterior, is_posterior
-from bquantal.analysis.model_free import GroupedModelFreeFit, ModelFreeFit
-from bquantal.analysis.regression import RegressionFit
-from bquantal.analysis.result import Fit
-from bquantal.core.data import Counts
-from bquantal.core.errors import InputError
-from bquantal.lab.experiment import Experiment
-from bquantal.models.curve import Curve
-from bquantal.models.priors.prior import Prior
-from bquantal.plots import curves, model_free, regression, sequences
-from bquantal.simulation.simulate import Simulation
-from bquantal.studies.compare import Study
-from bquantal.studies.plan import Plan
 
-_PLOTS: dict[type, Any] = {
-    ModelFreeFit: model_free.fit,
-    GroupedModelFreeFit: model_free.grouped_fit,
-    RegressionFit: regression.fit,
-    Fit: curves.fit,
-    GroupedFit: curves.grouped_fit,
-    Prior: curves.prior,
-    Curve: curves.curve,
-    Counts: curves.data,
-    Experiment: sequences.experiment,
-    Simulation: sequences.simulation,
-    Study: sequences.study,
-    Plan: sequences.plan,
-}
-
-
-def plot(result: Any, ax: Any = None, **options: Any) -> Any:
+def plot(result: Any, ax: Any = None, *, legend: str | None = None, **options: Any) -> Any:
     """Draw any result, or data, a curve or a prior, and return the matplotlib axes.
 
-    Fits take the options of their `quantile`; posteriors, `confidence`, `side` and `at`;
-    experiments, `confidence`, and `show` as "runs" or a robust design's "curve"; a study, the
-    labels to choose its rows by, such as `truth="probit"`.
-    """
-    draw = next((draw for kind, draw in _PLOTS.items() if isinstance(result, kind)), None)
-    if draw is None and is_posterior(result):
-        draw = regression.posterior if StoredPosterior(result).has_formulas else curves.posterior
-    if draw is None:
-        raise InputError(f"Cannot plot a {type(result).__name__}.")
-    if ax is None:
-        from matplotlib import pyplot
+    An option that does not apply to the result is refused. The manual's page on plots lists them.
 
-        ax = pyplot.subplots(figsize=(8.5, 4.2), layout="constrained")[1]
-    draw(ax, result, **options)
-    ax.spines[["top", "right"]].set_visible(False)
-    if labelled := [artist for artist in ax.get_children() if getattr(artist, "legend_text", None)]:
-        legend = ax.legend(
-            labelled,
-            [artist.legend_text for artist in labelled],
-            frameon=False,
-            fontsize="small",
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-        )
-        for text in legend.get_texts():
-            text.set_parse_math(False)
-    return ax
+    Args:
+        ax: Axes of your own to draw on. By default a new figure is made.
+        legend: "right", "below", "inside" or "none". The default is "right", or "inside" if your
+            own figure has no layout engine to make room.
+        options: Those of the result's table, such as `p`, `confidence`, `side` and `at`, or the
+            `upper` and `lower` of `bq.bounds`. `scale="probability"` draws on the link's scale,
+            and `against` names a covariate, or "group", against which to draw L_p. For a test,
+            `show` is "runs" or "curve".
+    """
+    from bquantal.plots.figure import draw
+
+    return draw(result, ax, legend, options)

@@ -1,133 +1,214 @@
-"""Plots of response curves: fits, posteriors and priors."""
+"""The plot of response curves: observed shares, each curve with its band, and L_p."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from matplotlib.transforms import Bbox, TransformedBbox
 
-from bquantal.analysis.inference_data import StoredPosterior
-from bquantal.analysis.result import Fit
-from bquantal.analysis.summary import summary
-from bquantal.core import checks
-from bquantal.core.axis import Axis, to_axis
-from bquantal.core.checks import Floats
-from bquantal.core.evaluation import host_chances
-from bquantal.core.table import Confidence
-from bquantal.plots import marks
-from bquantal.plots.marks import MAIN, named
+from bquantal.models.asymptotes import Asymptotes
+from bquantal.plots import marks, scales
+from bquantal.plots.legends import named
+from bquantal.plots.scene import Drawing, Estimate, Scene, Series, require_few, setting_text
+from bquantal.plots.styles import ACCENT, FAINT, INK, MAIN, MOST_STYLES, Style, dashes, style
 
-_MOST_GROUPS = 20
-_BAND_POINTS = 40
-_COLOURS = ["blue", "orange", "green", "red", "purple", "brown", "pink", "gray", "olive", "cyan"]
-
-
-def data(ax: Any, counts: Any, log: bool = False) -> None:
-    marks.level_grid(ax, counts.level, log)
-    marks.observations(ax, counts)
+# How far beyond the tested levels a limit may stretch the axis, in their ranges. Less among
+# groups, where one flat curve would squeeze all the others.
+REACH, REACH_AMONG_GROUPS = 10, 3
+_GRID_POINTS = 120
+# In points: how far marks that would hide each other are moved apart, each and all together.
+_STEP, _ROOM = 7.0, 28.0
+# A share that is corrected for a floor can miss 0 by rounding.
+_ROUNDING = 1e-9
 
 
-def curve(ax: Any, curve: Any) -> None:
-    levels = marks.level_grid(ax, curve.quantile([0.02, 0.98]), curve.log)
-    ax.plot(levels, curve.predict(levels), color=MAIN)
+def drawing(scene: Scene, on_link: bool) -> Drawing:
+    require_few(len(scene.series), MOST_STYLES)
+    plot = _Curves(scene, on_link)
+    return Drawing(plot.draw, plot.caption)
 
 
-def fit(ax: Any, fit: Fit, p: Any = 0.5, confidence: float = 0.95, **asked: Any) -> None:
-    """Any fit of one group. That of MRR1 shows both its parts."""
-    table, inference = fit.quantile(p, confidence, **asked).dropna(), fit.inference
-    levels = marks.level_grid(ax, [*fit.data.level, *table["estimate"]], fit.log)
-    marks.observations(ax, fit.data)
-    is_link = "link" in inference.attributes
-    label = f"{fit.link.name} fit" if is_link else "fit"
-    if "mixing" in inference.attributes:
-        model, local = fit.parametric.predict(levels), fit.local.predict(levels)
-        named(ax.plot(levels, model, "--", color="0.45", linewidth=1.1), "model")
-        named(ax.plot(levels, local, ":", color="C1", linewidth=1.6, zorder=2.5), "local fit")
-        label = f"mix ({fit.mixing:.0%} model)"
-    named(ax.plot(levels, fit.predict(levels), color=MAIN), label)
-    if is_link:
-        sparse = levels[np.linspace(0, len(levels) - 1, _BAND_POINTS).astype(int)]
-        limits = fit.probability(sparse, confidence, interval=_of_band(asked.get("interval")))
-    else:
-        limits = fit.band(confidence=confidence)
-    marks.band(ax, limits["level"], limits["lower"], limits["upper"], confidence)
-    marks.quantiles(ax, table, fit.predict(table["estimate"]))
+def span_for(scene: Scene, estimates: list[list[Estimate]]) -> scales.Span:
+    """The tested levels, and every estimate and limit within reach of them."""
+    tested = np.concatenate([scene.levels, *(each.level for each in scene.rows)])
+    reach = REACH if len(scene.series) == 1 else REACH_AMONG_GROUPS
+    return marks.span_with(tested, [each for own in estimates for each in own], scene.log, reach)
 
 
-def _of_band(interval: str | None) -> str | None:
-    return "profile" if interval == "fieller" else interval
+class _Curves:
+    """On a link's scale, shares run from floor to ceiling, so that each curve is straight."""
+
+    def __init__(self, scene: Scene, on_link: bool) -> None:
+        self.scene, self.on_link, self.is_single = scene, on_link, len(scene.series) == 1
+        self.estimates = scene.estimates()
+        self.span = span_for(scene, self.estimates)
+        self.levels = list(map(self._grid, scene.series, self.estimates, strict=True))
+        self.traces = [
+            self._shown(series, series.trace(levels)) if series.trace else np.empty((0, 0))
+            for series, levels in zip(scene.series, self.levels, strict=True)
+        ]
+        self.points = [self._points(each.data, each) for each in scene.series]
+        self.rest = [self._points(each, scene.series[0]) for each in scene.rest]
+        self.heights = [
+            [self._height(series, found.p) for found in own]
+            for series, own in zip(scene.series, self.estimates, strict=True)
+        ]
+
+    def _grid(self, series: Series, estimates: list[Estimate]) -> np.ndarray:
+        """Levels across the view, and closer where the curve may be steep."""
+        log, (low, high) = self.scene.log, self.span
+        low, high = max(low, series.domain[0]), min(high, series.domain[1])
+        spans = [(low, high), *(found.ends for found in estimates)]
+        if series.data is not None and len(series.data):
+            spans.append(scales.span_of(series.data.level, [], log, 0))
+        spaced = np.geomspace if log else np.linspace
+        known = (np.clip(each, low, high) for each in spans if not np.isnan(each).any())
+        return np.unique([spaced(first, last, _GRID_POINTS) for first, last in known])
+
+    def _shown(self, series: Series, chances: Any) -> Any:
+        if not self.on_link:
+            return chances
+        shares = series.asymptotes.relative(np.asarray(chances))
+        return np.where(np.abs(shares - 0.5) > 0.5 - _ROUNDING, shares > 0.5, shares)
+
+    def _height(self, series: Series, p: float) -> float:
+        ends = Asymptotes() if self.scene.absolute else series.asymptotes
+        return float(self._shown(series, ends.absolute(p)))
+
+    def _points(self, data: Any, series: Series) -> pd.DataFrame:
+        if data is None:
+            return pd.DataFrame(columns=["level", "trials", "share"], dtype=float)
+        points = marks.pooled(data, self.scene.log)
+        points["share"] = self._shown(series, points["share"].to_numpy())
+        return points
+
+    @property
+    def caption(self) -> str:
+        scene, lines = self.scene, [self.scene.held]
+        if not self.is_single and scene.asked and any(self.estimates):
+            names = dict.fromkeys(found.name for own in self.estimates for found in own)
+            lines.append(f"bar: {', '.join(names)}, {scene.asked.limits}")
+            lines.append(f"shade: {scene.asked.band}" * any(len(x) == 3 for x in self.traces))
+        return "\n".join(filter(None, lines))
+
+    def draw(self, ax: Any) -> None:
+        scene, points = self.scene, pd.concat([*self.points, *self.rest])
+        has_controls = scene.log and bool((points["level"] == 0).any())
+        span = scales.level_axis(ax.xaxis, scene.label, self.span, scene.log, has_controls)
+        inner = self._share_axis(ax, points["share"])
+        self._draw_points(ax, max(points["trials"].max(), 5))
+        before = {*ax.get_children()}
+        for index in range(len(scene.series)):
+            self._draw_curve(ax, index)
+        if inner:
+            # Curves stop short of the places that 0% and 100% have to themselves.
+            box = TransformedBbox(Bbox([[0, inner[0]], [1, inner[1]]]), ax.get_yaxis_transform())
+            for artist in {*ax.lines, *ax.collections} - before:
+                artist.set_clip_box(box)
+        self._draw_estimates(ax, span)
+
+    def _share_axis(self, ax: Any, shares: Any) -> scales.Span | None:
+        scene, word = self.scene, self.scene.outcomes[0]
+        label = f"probability of {'a response' if word == 'response' else word}"
+        if not self.on_link:
+            scales.share_axis(ax, label)
+            return None
+        corrected = any(each.asymptotes.ends != (0, 1) for each in scene.series)
+        label += f"{', from floor to ceiling' * corrected} (%, {scene.link.name} scale)"
+        shown = np.concatenate([shares, *self.heights])
+        return scales.probability_axis(ax, label, scene.link, shown, corrected)
+
+    def _draw_curve(self, ax: Any, index: int) -> None:
+        scene, series = self.scene, self.scene.series[index]
+        levels, trace = self.levels[index], self.traces[index]
+        curve = trace[0] if len(trace) else np.full(len(levels), np.nan)
+        for number, (name, part) in enumerate(series.parts.items() if self.is_single else (), 1):
+            look = {"linestyle": dashes(number), "linewidth": 1.1, "color": INK}
+            if len(shown := self._shown(series, part(levels))) > 1:
+                look = {"alpha": 0.25, "linewidth": 0.8, "color": MAIN}
+            named(ax.plot(levels, shown.T, **look), name)
+        own = Style(MAIN) if self.is_single else style(index)
+        if not self.is_single:
+            name = setting_text(series.setting, scene.varying)
+            note = f" ({series.title})" if series.title and not series.table_of else ""
+            look = own.line | ({} if len(trace) else {"linestyle": "none"})
+            named(ax.plot(levels, curve, markevery=[], **look), name + note)
+        elif series.title and not len(trace):
+            named(ax.plot([], [], linestyle="none"), series.title)
+        elif len(trace):
+            line = ax.plot(levels, curve, color=MAIN, linewidth=1.6)
+            if series.title:
+                named(line, series.title)
+        if len(trace) == 3:
+            area = marks.band(ax, levels, trace[1], trace[2], own.colour, len(scene.series))
+            if self.is_single and scene.asked:
+                named(area, scene.asked.band)
+
+    def _draw_points(self, ax: Any, most_trials: float) -> None:
+        """Their area grows with the trials. Groups' controls stand side by side."""
+        count = len(self.points)
+        styles = [Style(INK)] if self.is_single else list(map(style, range(count)))
+        has_own = any(len(each) for each in self.points)
+        rest = pd.concat([self.points[0][:0], *self.rest])
+        for index, points in enumerate([*self.points, rest]):
+            own = styles[index] if index < count else Style(FAINT if has_own else INK)
+            is_control = (points["level"] == 0) & self.scene.log
+            right = _offsets(count, _ROOM * 0.7)[index] if index < count else 0
+            for rows, shift in (points[~is_control], 0), (points[is_control], right):
+                if len(rows):
+                    dots = ax.scatter(
+                        rows["level"],
+                        rows["share"],
+                        14 + 34 * rows["trials"] / most_trials,
+                        marker=own.marker,
+                        facecolors=own.face,
+                        edgecolors=own.colour,
+                        linewidths=0 if own.is_filled else 0.9,
+                        alpha=0.8,
+                        zorder=3,
+                        transform=marks.shifted(ax, shift),
+                    )
+            if len(points) and (self.is_single or index == count):
+                words = "observed"
+                if index == count and self.scene.rest and (has_own or not self.is_single):
+                    words = "controls" if is_control.all() else "rows at other settings"
+                is_binned = any(each.attrs.get("is_binned") for each in [*self.points, *self.rest])
+                named(dots, words + f", in {marks.BINS} bins" * is_binned)
+
+    def _draw_estimates(self, ax: Any, span: scales.Span) -> None:
+        scene = self.scene
+        bars = [
+            (index, found, height)
+            for index, own in enumerate(self.estimates)
+            for found, height in zip(own, self.heights[index], strict=True)
+        ]
+        lifts = _lifts([(height, *np.clip(found.ends, *span)) for _, found, height in bars])
+        for (index, found, height), lift in zip(bars, lifts, strict=True):
+            own = Style(ACCENT, "D") if self.is_single else style(index)._replace(is_filled=False)
+            lifted = marks.shifted(ax, up=lift)
+            dot = marks.interval(ax, found, height, span, scene.log, own, transform=lifted)
+            if self.is_single and scene.asked:
+                confidence = scene.asked.confidence.level
+                named(dot, marks.in_words(found, scene.label.unit, scene.log, confidence))
 
 
-def require_few_groups(fits: Any) -> None:
-    rule = f"a plot shows at most {_MOST_GROUPS}; plot fits[name]"
-    checks.require(len(fits) <= _MOST_GROUPS, "The number of groups", len(fits), rule)
+def _offsets(count: int, room: float = _ROOM) -> np.ndarray:
+    return (np.arange(count) - (count - 1) / 2) * min(_STEP, room / max(count - 1, 1))
 
 
-def grouped_fit(ax: Any, fits: Any, p: Any = 0.5, confidence: float = 0.95, **asked: Any) -> None:
-    require_few_groups(fits)
-    levels = marks.level_grid(ax, fits.data.level, fits.log)
-    table, at = fits.quantile(p, confidence, **asked), asked.get("at")
-    for index, (name, chances) in enumerate(zip(fits, fits.predict(levels, at), strict=True)):
-        colour, rows = group_colour(index), table[table["group"] == name].dropna()
-        marks.observations(ax, fits.data.subset(fits.data.group_codes == index), colour)
-        label = f"{name} (no fit)" if name in fits.failures else name
-        named(ax.plot(levels, chances, color=colour), label)
-        marks.quantiles(ax, rows, fits.predict(rows["estimate"], at)[index], colour)
-
-
-def prior(ax: Any, prior: Any, count: int = 60) -> None:
-    table = prior.quantile([0.1, 0.5, 0.9], 0.8)
-    levels = marks.level_grid(ax, table[["lower", "upper"]].to_numpy().ravel(), prior.guess.log)
-    named(
-        ax.plot(levels, prior.curves(levels, count).T, color=MAIN, alpha=0.2, linewidth=0.8),
-        "prior curves",
-    )
-    marks.quantiles(ax, prior.quantile(0.5), [0.5])
-
-
-def posterior(ax: Any, result: Any, confidence: float = 0.95, side: str = "both") -> None:
-    """The curve's median and band. Where the draws do not define the curve, the density of L_p."""
-    stored, table = StoredPosterior.of(result), summary(result, confidence, side=side).table
-    if stored.curve_levels is None and not all(stored.links):
-        _level_densities(ax, stored)
-        return
-    parts = [stored.data(index) for index in range(len(stored.groups))]
-    shown = np.concatenate([*(part.level for part in parts), table["estimate"]])
-    grid = marks.level_grid(ax, shown, bool(stored.attrs["log"]))
-    for index, (name, part) in enumerate(zip(stored.groups, parts, strict=True)):
-        points, line, marker = (
-            (marks.INK, MAIN, marks.ACCENT) if name is None else [group_colour(index)] * 3
-        )
-        marks.observations(ax, part, points)
-        levels, chances = _curve_draws(stored, index, grid)
-        middle, lower, upper = np.quantile(chances, Confidence.of(confidence).chances, axis=0)
-        named(ax.plot(levels, middle, color=line), "posterior median" if name is None else name)
-        marks.band(ax, levels, lower, upper, confidence, line)
-        own = table if name is None else table[table["group"] == name]
-        marks.quantiles(ax, own, np.interp(own["estimate"], levels, middle), marker)
-
-
-def _level_densities(ax: Any, stored: StoredPosterior) -> None:
-    for index, name in enumerate(stored.groups):
-        for p, levels in zip(stored.p, stored.draws("L_p", index).T, strict=True):
-            if not np.isnan(levels).all():
-                span = tuple(np.nanquantile(levels, [0.005, 0.995]))
-                outline = ax.hist(levels, 60, span, density=True, histtype="step")[2]
-                named(outline, f"L{100 * p:g}{'' if name is None else f', {name}'}")
-    ax.set(xlabel="L_p", ylabel="posterior density")
-
-
-def _curve_draws(stored: StoredPosterior, index: int, levels: Floats) -> tuple[Floats, Floats]:
-    if stored.curve_levels is not None:
-        return stored.curve_levels, stored.draws("curve", index)
-    location, scale = (stored.draws(name, index)[:, None] for name in ("location", "scale"))
-    log = bool(stored.attrs["log"])
-    z = Axis(to_axis(location, log), scale, log).standardize(levels)
-    chosen = stored.draws("link_index", index)
-    for number, link in enumerate(stored.links):
-        rows = slice(None) if chosen is None else chosen == number
-        z[rows] = host_chances(link, z[rows])
-    return levels, stored.asymptotes(index).absolute(z)
-
-
-def group_colour(index: int) -> str:
-    """Named unlike MAIN and ACCENT, which mark the plots of a single curve."""
-    return f"tab:{_COLOURS[index % len(_COLOURS)]}"
+def _lifts(bars: list[tuple[float, float, float]]) -> list[float]:
+    """For each (height, left, right): how many points to raise it, clear of those it overlaps."""
+    lifts, rows = [0.0] * len(bars), {}  # type: list[float], dict[float, list[list[int]]]
+    known = (index for index, bar in enumerate(bars) if not np.isnan(bar).any())
+    for index in sorted(known, key=lambda index: bars[index][1]):
+        height, left, _ = bars[index]
+        lanes = rows.setdefault(round(height, 1) if 0.1 < height < 0.9 else height, [])
+        lane = next((lane for lane in lanes if bars[lane[-1]][2] < left), None)
+        if lane is None:
+            lanes.append(lane := [])
+        lane.append(index)
+    for lanes in rows.values():
+        for lane, lift in zip(lanes, _offsets(len(lanes)), strict=True):
+            for index in lane:
+                lifts[index] = float(lift)
+    return lifts

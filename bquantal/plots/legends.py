@@ -1,0 +1,76 @@
+"""The legend, and users' words as plain text."""
+
+import textwrap
+from typing import Any
+
+from matplotlib.lines import Line2D
+from matplotlib.transforms import offset_copy
+
+PLACES = ("right", "below", "inside", "none")
+_LINE = 52
+# In points: the room for ticks and a label under the axes.
+_UNDER_AXES = 38
+
+
+def plain(text: Any) -> None:
+    """Keep a matplotlib text from being read as mathematics or as TeX."""
+    text.set_usetex(False)
+    # Only where needed, so that a label which the user sets later may hold mathematics.
+    if "$" in text.get_text():
+        text.set_parse_math(False)
+
+
+def wrapped(text: Any, width: int = _LINE) -> str:
+    return "\n".join(textwrap.fill(line, width) for line in str(text).splitlines())
+
+
+def label(axis: Any, text: Any) -> None:
+    plain(axis.set_label_text(wrapped(text, 80 if axis.axis_name == "x" else 44)))
+
+
+def named(artist: Any, text: Any) -> None:
+    """Give an artist a legend entry. A label alone would be dropped if it began with "_"."""
+    artist = artist[0] if isinstance(artist, list) else artist
+    artist.legend_text = wrapped(text)
+    artist.set_label(artist.legend_text)
+
+
+def entry(ax: Any, text: Any, **look: Any) -> None:
+    """An entry for which no one artist stands."""
+    named(ax.add_line(Line2D([], [], **{"linestyle": "none", **look})), text)
+
+
+def place(ax: Any, where: str | None, caption: str) -> None:
+    """The legend of our entries, and of anything that the user has labelled on these axes."""
+    theirs = dict(zip(*ax.get_legend_handles_labels(), strict=True))
+    ours = {each: each.legend_text for each in ax.get_children() if hasattr(each, "legend_text")}
+    entries = ours | theirs
+    if where == "none" or not (entries or caption):
+        return
+    figure = ax.get_figure(root=True)
+    where = where or ("right" if figure.get_layout_engine() else "inside")
+    options: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False}
+    if where == "inside":
+        options = {"loc": "best", "edgecolor": "none", "framealpha": 0.85}
+    elif where == "below":
+        under = offset_copy(ax.transAxes, figure, y=-_UNDER_AXES, units="points")
+        options |= {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": under}
+        longest = max((len(line) for x in entries.values() for line in x.split("\n")), default=0)
+        # About 4.6 points a letter, and 50 for the handle.
+        options["ncols"] = max(1, int(72 * ax.bbox.width / figure.dpi / (50 + 4.6 * longest)))
+    legend = ax.legend(
+        list(entries),
+        ["-"] * len(entries),
+        title=wrapped(caption) or None,
+        fontsize="small",
+        title_fontsize="small",
+        alignment="left",
+        handlelength=3,
+        **options,
+    )
+    for text, words in zip(legend.get_texts(), entries.values(), strict=True):
+        text.set_text(words)
+    for text, artist in zip(legend.get_texts(), entries, strict=True):
+        if artist in ours:
+            plain(text)
+    plain(legend.get_title())
