@@ -141,11 +141,23 @@ def test_the_history_falls_back_on_the_posterior_as_the_estimate_does():
     assert last[columns].tolist() == test.estimate().iloc[0][columns].tolist()
 
 
-def test_it_says_when_its_steps_are_too_small_for_the_apparatus():
-    test = bq.Experiment(bq.designs.Bruceton(location=10, scale=1, resolution=10))
-    for _ in range(12):
+@pytest.mark.parametrize(
+    ("design", "runs", "remark"),
+    [
+        (bq.designs.Bruceton(location=10, scale=1, resolution=10), 12, "7 runs alike at 20"),
+        # An up-and-down rule moves one listed level at a time, so it cannot stall among them.
+        (
+            bq.designs.RobbinsMonro(location=10, scale=1, levels=[10, 20, 50]),
+            6,
+            "6 runs alike at 10",
+        ),
+    ],
+)
+def test_it_says_when_its_steps_are_too_small_for_the_apparatus(design, runs, remark):
+    test = bq.Experiment(design)
+    for _ in range(runs):
         test.tell(0)
-    assert "7 runs alike at 20" in test.remarks()[0]
+    assert remark in test.remarks()[0]
 
 
 def test_a_users_state_may_start_as_a_whole_number():

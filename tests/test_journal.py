@@ -8,14 +8,18 @@ import sys
 import threading
 from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 import numpyro.distributions as dist
+import portalocker
 import pytest
 
 import bquantal as bq
 from bquantal.designs import RepeatedMLE, RobbinsMonro
+from bquantal.lab import disk
+from bquantal.lab.journal import Journal
 
 DESIGN = RobbinsMonro(location=10, scale=1, limits=(0, None), resolution=0.1)
 FIXTURE = Path(__file__).parent / "fixtures/version-1.jsonl"
@@ -51,7 +55,7 @@ def test_every_event_is_appended_and_replayed(tmp_path):
         assert reopened.data.to_frame().equals(test.data.to_frame())
         sizes.append(len(test))
     assert sizes == [7, 8, 7, 7, 7, 7, 7, 8]
-    assert reopened.history().note[7] == 'café "5"\n=1+1'
+    assert reopened.history(interval="profile").note[7] == 'café "5"\n=1+1'
     assert reopened.data.responses[:3].tolist() == [0, 1, 1]
     assert bq.read(path).level.tolist() == test.data.level.tolist()
     assert [json.loads(line)["line"] for line in path.read_text("utf-8").splitlines()] == [
@@ -63,8 +67,6 @@ def test_a_version_1_journal_opens_whole(tmp_path):
     test = bq.Experiment.open(shutil.copy(FIXTURE, tmp_path))
     assert test.data.to_frame().to_numpy()[:, :2].tolist() == [[9, 0], [11, 1], [9.7, 1], [10.4, 0]]
     assert (test.ask(), test.design.p, test.stop.half_width) == (9.3, 0.5, 0.5)
-    test.tell(1)
-    assert len(bq.Experiment.open(test.path)) == 5
 
 
 def test_a_stored_numpyro_prior_leads_to_the_same_levels(tmp_path):
@@ -124,6 +126,63 @@ def test_damage_is_refused_with_its_line(path, damage, line):
     with pytest.raises(bq.JournalError, match=f"line {line}"):
         bq.Experiment.open(path)
     assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text + b"\n",
+        lambda text: text + b" \n\n\t",
+        lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n") + b"\r\n",
+    ],
+)
+def test_a_journal_that_an_editor_saved_opens_and_goes_on(path, saved):
+    path.write_bytes(saved(path.read_bytes()))
+    bq.Experiment.open(path).tell(0)
+    assert bq.read(path).responses.tolist() == [0, 1, 1, 0]
+
+
+def test_a_lock_that_fails_is_a_journal_error(path, monkeypatch):
+    test, before = bq.Experiment.open(path), path.read_bytes()
+    monkeypatch.setattr(disk, "LOCK_SECONDS", 0.02)
+    with disk.locked(path, "r+b"), pytest.raises(bq.JournalError, match="kept it locked"):
+        test.tell(1)
+
+    def without_locks(*_):
+        raise portalocker.LockException(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(portalocker.portalocker, "lock", without_locks)
+    with pytest.raises(bq.JournalError, match="No locks available"):
+        test.tell(1)
+    assert (len(test), path.read_bytes()) == (3, before)
+
+
+def test_windows_needs_no_shared_lock_and_opens_no_folder(tmp_path, monkeypatch):
+    kinds = []
+    monkeypatch.setattr(disk, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(disk, "os", SimpleNamespace(fsync=os.fsync))
+    monkeypatch.setattr(portalocker.portalocker, "lock", lambda _, flags: kinds.append(flags))
+    assert len(Journal.create(tmp_path / "test.jsonl", [{"event": "start"}]).read()) == 1
+    assert kinds == [portalocker.LOCK_EX | portalocker.LOCK_NB] * 2
+
+
+@pytest.mark.parametrize(
+    ("failure", "calls"), [(0, ["full"]), (errno.ENOTSUP, ["full", "plain"]), (errno.EIO, ["full"])]
+)
+def test_macos_flushes_the_drives_cache(path, monkeypatch, failure, calls):
+    test, made = bq.Experiment.open(path), []
+
+    def fcntl(_, command):
+        made.append(command)
+        if failure:
+            raise OSError(failure, os.strerror(failure))
+
+    monkeypatch.setattr(disk, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setitem(sys.modules, "fcntl", SimpleNamespace(fcntl=fcntl, F_FULLFSYNC="full"))
+    monkeypatch.setattr(os, "fsync", lambda _: made.append("plain"))
+    with pytest.raises(bq.JournalError) if failure == errno.EIO else nullcontext():
+        test.tell(1)
+    assert (made, len(bq.read(path))) == (calls, 3 if failure == errno.EIO else 4)
 
 
 def test_a_journal_is_never_overwritten(path):

@@ -3,12 +3,12 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from bquantal.core import checks
-from bquantal.core.errors import BquantalError
+from bquantal.core.errors import BquantalError, InputError
 from bquantal.core.syntax import spelled
 from bquantal.designs.estimators import Estimator
 from bquantal.designs.guess import frame_of
@@ -22,9 +22,10 @@ from bquantal.lab.record import Record
 from bquantal.lab.runs import as_rows
 from bquantal.lab.settings import from_json
 from bquantal.lab.stopping import LiveStop
-from bquantal.simulation.calibration.calibration import Calibration
-from bquantal.simulation.calibration.limits import CalibratedRuns
 from bquantal.simulation.calibration.schedule import Schedule
+
+if TYPE_CHECKING:
+    from bquantal.simulation.calibration.limits import CalibratedRuns
 
 
 class Course(NamedTuple):
@@ -95,7 +96,7 @@ class Course(NamedTuple):
     def checked_level(self, level: Any) -> float:
         level, design = float(checks.number("level", level)), self.driver.design
         if level <= 0 and design.log and not (level == 0 and design.has_controls):
-            checks.require(False, "level", level, f"with {spelled(log=True)} it must be positive")
+            raise InputError(f"level is {level:g}; with {spelled(log=True)} it must be positive.")
         return level
 
     def matched(self, applied: Sequence[Any]) -> list[tuple[float | None, float]]:
@@ -116,6 +117,9 @@ class Course(NamedTuple):
         return self.schedule, self.stop.ended_by(self.followed().driver) if self.stop else None
 
     def calibrated_runs(self) -> CalibratedRuns:
+        from bquantal.simulation.calibration.calibration import Calibration
+        from bquantal.simulation.calibration.limits import CalibratedRuns
+
         (schedule, ended_by), runs = self.replayed(), self.record.runs
         calibration = Calibration(schedule, frame_of(self.driver.design))
         return CalibratedRuns(calibration, as_rows(runs), ended_by or len(runs))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from itertools import chain, takewhile
+from itertools import chain
 from typing import Any, NamedTuple
 
 import jax
@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from bquantal.core import checks, monotony, notes
+from bquantal.core import checks, notes
 from bquantal.core.compiling import compiled
 from bquantal.core.data import Data
 from bquantal.core.errors import BquantalError
 from bquantal.core.evaluation import host_quantiles
 from bquantal.core.links import as_link
 from bquantal.core.notes import Note
+from bquantal.core.syntax import spelled
 from bquantal.core.table import Confidence, add_chances, estimate_table, level_ends
-from bquantal.designs.apparatus import Apparatus
 from bquantal.designs.estimators import ESTIMATORS, INTERVALS, Estimate, Estimator, interval_for
 from bquantal.designs.protocol import Driven
 from bquantal.inference.bayes import prior_check
@@ -28,15 +28,9 @@ from bquantal.inference.model_free.inference import OWN, ModelFree
 from bquantal.inference.problem import Options, prepare
 from bquantal.lab import crossings
 from bquantal.lab.driver import Driver
+from bquantal.lab.remarks import remarks
 from bquantal.lab.runs import as_data
 from bquantal.simulation.calibration.limits import CalibratedRuns
-
-_STUCK_RUNS, _UNLIKELY = 3, 0.02
-# In standard errors of the trend.
-_WRONG_WAY = 2.3
-
-_nearest = compiled(Apparatus.nearest)
-
 
 estimate_by = compiled(Estimator.__call__)
 
@@ -180,49 +174,6 @@ def _layer_masses(design: Driven, state: Any) -> Any:
     return jax.nn.logsumexp(design.posterior(state).layers, axis=(1, 2))
 
 
-def remarks(driver: Driver) -> list[Note]:
-    """Signs that the test's settings, or its last entry, are wrong."""
-    design = driver.design
-    if not driver.runs:
-        return []
-    data = as_data(driver.runs)
-    found = monotony.notes(data)
-    if design.apparatus is None:
-        return found
-    level, (lowest, highest) = driver.runs[-1].level, design.apparatus.limits
-    found += [] if design.scale is None else _stalls(driver)
-    if not lowest <= level <= highest:
-        found.append(Note("outside-limits", f"the last level, {level:g}, is outside the limits"))
-    if design.scale is not None and np.sign(design.scale) * data.trend() < -_WRONG_WAY:
-        seen, assumed = ("fall", "rising") if design.scale > 0 else ("rise", "falling")
-        text = (
-            f"responses {seen} with level, but the design assumes a {assumed} curve: "
-            "change the sign of its scale"
-        )
-        found.append(Note("wrong-direction", text))
-    return found
-
-
-def _stalls(driver: Driver) -> list[Note]:
-    """The last runs were alike at one level, and the design stays there."""
-    design, apparatus = driver.design, driver.design.apparatus
-    level, response = last = driver.runs[-1][:2]
-    alike = sum(1 for _ in takewhile(lambda run: run[:2] == last, reversed(driver.runs)))
-    if alike < _STUCK_RUNS or level != driver.proposal:
-        return []
-    upward = (response == 0) == (design.scale > 0)
-    if level == _nearest(apparatus, math.inf if upward else -math.inf):
-        side = "upper" if upward else "lower"
-        return [Note("stuck", f"stuck at the {side} limit, {level:g}: L_p may lie beyond it")]
-    chance = max(p if response else 1 - p for p in design.targets)
-    is_coarse = apparatus.levels is not None or apparatus.resolution > 0
-    text = (
-        f"{alike} runs alike at {level:g}: the guessed scale may be too small for the gaps "
-        "between the levels that can be set"
-    )
-    return [Note("stuck", text)] if is_coarse and chance**alike < _UNLIKELY else []
-
-
 def _on_level(row: Any, data: Data, log: bool) -> list[Note]:
     if math.isnan(row.level):
         return [Note("no-estimate", "this estimator has no answer for this p")]
@@ -230,7 +181,8 @@ def _on_level(row: Any, data: Data, log: bool) -> list[Note]:
     other_ray = math.nan if row.other_ray is None else row.other_ray
     found = notes.on_level(row.level, (data.level.min(), data.level.max()), is_open, other_ray)
     if not row.lower <= row.level <= row.upper:
-        text = 'the runs rule this estimate out: use estimator="mle" or "posterior"'
+        others = " or ".join(spelled(estimator=name) for name in ("mle", "posterior"))
+        text = f"the runs rule this estimate out: use {others}"
         found.append(Note("ruled-out", text))
     return found
 

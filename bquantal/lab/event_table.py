@@ -1,13 +1,14 @@
 """Every event of a test, as a table in the test's own words."""
 
 from collections.abc import Sequence
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from bquantal.lab.heading import Heading
 from bquantal.lab.journal import Event
 from bquantal.lab.record import Record, Run, is_earlier_data
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 type Row = dict[str, Any]
 
@@ -19,6 +20,8 @@ _COLUMNS = [
 
 
 def event_table(events: Sequence[Event], heading: Heading) -> pd.DataFrame:
+    import pandas as pd
+
     rows = event_rows(events, heading)
     blank = {name: None if name in _NUMBERS else "" for name in _COLUMNS}
     return pd.DataFrame([blank | row for row in rows]).astype(_NUMBERS)
@@ -48,6 +51,8 @@ class _Walk:
     def add(self, event: Event, before: Record, after: Record) -> None:
         common = {name: event.get(name, "") for name in ("line", "time", "note", "software")}
         new = [common | row for row in self._rows(event, before, after)]
+        if new[0]["event"] == "earlier run":
+            new[1:] = [row | {"note": ""} for row in new[1:]]
         self.rows += new
         self.of_line[event["line"]] = new[-1]
         if event["event"] == "runs":

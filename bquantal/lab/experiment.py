@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
-import pandas as pd
 
 from bquantal.core import checks
 from bquantal.core.checks import Floats
@@ -20,17 +19,21 @@ from bquantal.core.syntax import option, spelled
 from bquantal.core.table import Confidence, Summarised
 from bquantal.designs.protocol import DesignProtocol
 from bquantal.designs.stopping import Stop
-from bquantal.lab import crossings, estimates, opening
+from bquantal.lab import opening
 from bquantal.lab.course import Course
 from bquantal.lab.driver import Driver
-from bquantal.lab.event_table import event_table
+from bquantal.lab.event_table import Row, event_rows, event_table
 from bquantal.lab.heading import OUTCOMES, Heading
-from bquantal.lab.history import history_table, with_every_event
 from bquantal.lab.journal import Event, Journal, stamped
 from bquantal.lab.origin import latest_calibration, latest_design, require_only_code
 from bquantal.lab.record import Record
+from bquantal.lab.remarks import remarks
 from bquantal.lab.runs import as_data, single_trials
 from bquantal.lab.settings import to_json
+
+# Tables, estimates and their calibration are imported on use: recording a run needs none.
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_BATCH = 1000
 
@@ -267,6 +270,8 @@ class Experiment(Summarised):
             requirement: Add the posterior chances that L_p is below and above this level.
             absolute: Read p as a probability, not as a share of the way from floor to ceiling.
         """
+        from bquantal.lab import estimates
+
         asked = Confidence.of(confidence, side)
         chosen = estimates.Choice(
             estimator or self._course.estimator, settings, estimator is not None
@@ -285,6 +290,8 @@ class Experiment(Summarised):
 
         With `events=True`, it is the table of every event, with those estimates beside the runs.
         """
+        from bquantal.lab.history import history_table, with_every_event
+
         table = history_table(self._course, Confidence.of(confidence), interval)
         return with_every_event(table, self.events()) if events else table
 
@@ -297,11 +304,18 @@ class Experiment(Summarised):
         """
         return event_table(self._events, self.heading)
 
+    @property
+    def last_event(self) -> Row:
+        """The last row of `events`, as a dict without its empty cells."""
+        return event_rows(self._events, self.heading)[-1]
+
     def band(self, levels: Any = None, confidence: float = 0.95) -> pd.DataFrame:
         """The chance of a response, with pointwise limits, by default across the whole range.
 
         Only a design that keeps a curve of any shape has one, as `designs.Robust` does.
         """
+        from bquantal.lab import crossings
+
         return crossings.band(self._driver, levels, Confidence.of(confidence))
 
     @property
@@ -310,7 +324,7 @@ class Experiment(Summarised):
 
     def remarks(self) -> list[Note]:
         """What an operator should know now: that the test may stop, or that something is amiss."""
-        return self._end_notes() + estimates.remarks(self._driver)
+        return self._end_notes() + remarks(self._driver)
 
     def describe(self) -> list[str]:
         runs, heading = self._course.record.runs, self.heading

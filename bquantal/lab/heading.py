@@ -31,6 +31,9 @@ class Heading(NamedTuple):
     ) -> Heading:
         if not isinstance(fields := fields or {}, Mapping):
             raise InputError(f"fields is {fields!r}; give them as {spelled(fields={'lot': 'A7'})}.")
+        for name, value in fields.items():
+            if isinstance(value, list):
+                raise InputError(f"The field {name!r} has {len(value)} values; give it one.")
         fields = {str(name): str(value) for name, value in fields.items()}
         words = OUTCOMES if outcomes is None else _checked_outcomes(outcomes)
         return cls(str(title or ""), label.name, label.unit, fields, words, planned_runs)

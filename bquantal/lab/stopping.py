@@ -15,7 +15,6 @@ from bquantal.inference.calibrated.cutoffs import Chart, Cutoffs
 from bquantal.lab.driver import Driver
 from bquantal.lab.runs import as_rows
 from bquantal.lab.settings import to_json
-from bquantal.simulation.calibration.calibration import Calibration
 from bquantal.simulation.calibration.schedule import Schedule
 
 _judge = compiled(Watch.__call__)
@@ -38,10 +37,13 @@ class LiveStop:
 
     @cached_property
     def watch(self) -> Watch:
-        calibration = Calibration(self._schedule, frame_of(self._schedule.design))
-        if self.stored is None:
-            return calibration.watch(self.rule, self._estimator)
-        watch, stored = calibration.uncalibrated_watch(self.rule, self._estimator), self.stored
+        schedule, stored = self._schedule, self.stored
+        design, frame = schedule.design, frame_of(schedule.design)
+        if stored is None:
+            from bquantal.simulation.calibration.calibration import Calibration
+
+            return Calibration(schedule, frame).watch(self.rule, self._estimator)
+        watch = Watch.of(self.rule, design, frame, self._estimator, None, schedule.inherited)
         if "thresholds" in stored:
             watch = replace(watch, thresholds=np.array(stored["thresholds"]))
         if "cutoffs" in stored:
