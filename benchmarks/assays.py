@@ -1,4 +1,4 @@
-"""Many groups, a large file and whole commands, against statsmodels and pandas."""
+"""Many groups, against a loop over statsmodels."""
 
 import os
 import subprocess
@@ -10,16 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from fits import peer
-from timing import heading, report, side_by_side
+from timing import heading, report, seconds, side_by_side
 
 import bquantal as bq
 
-SCRIPT = """
-import sys, pandas as pd, statsmodels.api as sm
-table = pd.read_csv(sys.argv[1])
-outcomes = pd.concat([table.dead, table.n - table.dead], axis=1)
-print(sm.GLM(outcomes, sm.add_constant(table.dose), family=sm.families.Binomial()).fit().params)
-"""
 
 
 def many_groups(groups=10_000, trials=20):
@@ -40,40 +34,15 @@ def many_groups(groups=10_000, trials=20):
     report(f"{groups:,} groups", a.wall, b.wall, 1 / 50)
 
 
-def reading(rows=1_000_003):
-    random = np.random.default_rng(0)
-    table = pd.DataFrame(
-        {"dose": random.lognormal(1, 0.8, rows), "dead": random.integers(0, 2, rows)}
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        table.to_csv(path := Path(folder, "assay.csv"), index=False)
-        heading("A clean file, which pandas reads without checks. Wall time", "read_csv")
-        a, b = side_by_side(partial(bq.read, path), partial(pd.read_csv, path), rounds=3)
-        report(f"read, {rows:,} rows", a.wall, b.wall)
-
-
-def commands():
-    with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": folder}
-        environment.pop("PYTHONDONTWRITEBYTECODE", None)
-
-        def python(*arguments):
-            subprocess.check_output([sys.executable, *arguments], cwd=folder, env=environment)
-
-        Path(folder, "assay.csv").write_text("dose,dead,n\n1,2,20\n2,7,20\n3,13,20\n4,18,20\n")
-        command = partial(partial, python, "-m", "bquantal")
-        command("new", "test.jsonl", "--location", "10", "--scale", "1")()
-        heading("Whole processes, from their second use on. Wall time", "script")
-        fit, ask, script = side_by_side(
-            command("fit", "assay.csv"),
-            command("ask", "test.jsonl"),
-            partial(python, "-c", SCRIPT, "assay.csv"),
-        )
-        report("bquantal fit", fit.wall, script.wall, 1)
-        report("bquantal ask", ask.wall, script.wall, 1)
+def groups_with_a_floor(groups=200, trials=25):
+    random = np.random.default_rng(1)
+    level, middle = np.tile([0, 1, 2, 4, 8, 16.0], groups), random.lognormal(1.3, 0.3, groups)
+    responses = random.binomial(trials, 1 - 0.9 / (1 + (level / middle.repeat(6)) ** 2))
+    data = bq.Data(level, responses, trials, np.arange(groups).repeat(6))
+    (ours,) = side_by_side(lambda: bq.fit(data, log=True).quantile(0.5), rounds=1)
+    print(f"{groups} groups with responding controls: {seconds(ours.wall / groups)} each")
 
 
 if __name__ == "__main__":
     many_groups()
-    reading()
-    commands()
+    groups_with_a_floor()

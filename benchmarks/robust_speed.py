@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from r_process import cpu_seconds, in_r, r_with
 from timing import heading, report, seconds
 
 import bquantal as bq
@@ -14,31 +15,12 @@ import bquantal as bq
 GAP = bq.ShatterGap(intact=(0.2, 0.05), transition=(0.45, 0.04), shattered=(0.75, 0.05))
 BANDWIDTH = 0.1
 GRID = np.linspace(0.01, 0.99, 100)
-R_SERVER = """
-suppressMessages({library(mgcv); library(locfit)})
-input <- file("stdin", "r")
-while (length(line <- readLines(input, 1))) {
-  cat(sum(system.time(eval(parse(text = line)), gcFirst = FALSE)[1:2]), "\\n"); flush(stdout())
-}
-"""
 
 
 def sample(points, trials):
     random = np.random.default_rng(points)
     level = np.linspace(0, 1, points) if trials > 1 else random.random(points)
     return level, random.binomial(trials, GAP.predict(level)), trials
-
-
-def cpu_seconds(call, repeats=1):
-    start = time.process_time()
-    for _ in range(repeats):
-        call()
-    return (time.process_time() - start) / repeats
-
-
-def in_r(server, code, repeats=1):
-    print(f"for (i in 1:{repeats}) {{{code}}}", file=server.stdin, flush=True)
-    return float(server.stdout.readline()) / repeats
 
 
 def compare(server, case, columns, ours, peer, repeats, target):
@@ -56,10 +38,6 @@ def compare(server, case, columns, ours, peer, repeats, target):
 
 
 def main():
-    small = bq.Data(*sample(25, 4))
-    start = time.perf_counter()
-    bq.mrr1(small)
-    print(f"First call of mrr1, with compiling: {seconds(time.perf_counter() - start)}")
     for points in (10_000, 100_000, 1_000_000):
         data = bq.Data(*sample(points, 1))
         bq.mrr1(data)
@@ -67,8 +45,7 @@ def main():
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         print(f"mrr1 and predict, {points:,} levels: {seconds(spent)}, peak memory {peak:.0f} MB")
 
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(["Rscript", "-e", R_SERVER], **pipes) as server:
+    with r_with("mgcv", "locfit") as server:
         heading("mrr1 with its fitted values, CPU time", "mgcv")
         gam = 'gam(cbind(r, n - r) ~ s(x), family = binomial, method = "REML")'
         for trials in (4, 40):

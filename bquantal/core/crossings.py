@@ -30,8 +30,12 @@ class Crossings(NamedTuple):
     def on_grid(cls, grid: Floats, values: Floats, p: Any) -> Crossings:
         """Of one curve or a row for each, on a sorted grid. Jumps count, and touching does not."""
         excess = np.atleast_2d(values - p)
-        curve, point = np.nonzero(np.abs(excess) > _TIE)
-        above = excess[curve, point] > 0
+        side = (excess > _TIE).view(np.int8) - (excess < -_TIE).view(np.int8)
+        # Only the ends of each stretch on one side matter, and they are few.
+        changes = np.pad(side[:, 1:] != side[:, :-1], ((0, 0), (1, 1)))
+        ends = np.flatnonzero((changes[:, 1:] | changes[:, :-1]) & (side != 0))
+        curve, point = np.divmod(ends, side.shape[1])
+        above = side[curve, point] > 0
         passes = np.flatnonzero((above[1:] != above[:-1]) & (curve[1:] == curve[:-1]))
         curve, left, right = curve[passes], point[passes], point[passes + 1]
         first, last = excess[curve, left], excess[curve, right]

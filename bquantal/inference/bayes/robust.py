@@ -87,7 +87,7 @@ def mixed(
     curves = np.clip(with_open_tails(g + mixing[:, None] * (f - g)), *ends.ends)
 
     crossed = curves if request.absolute else ends.relative(curves)
-    lowest, highest, count = np.stack([level_draws(fit.grid, crossed, p) for p in request.p], -1)
+    lowest, highest, count = level_draws(fit.grid, crossed, request.p)
     posterior = {
         "L_p": fit.axis.level_at(lowest),
         "L_p_highest": fit.axis.level_at(highest),

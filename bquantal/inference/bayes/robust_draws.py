@@ -36,10 +36,12 @@ def paired(fit: Mrr1, parametric: Floats, local: Floats) -> Floats:
     """
     knots = fit.local.knots
     centred = knots.level - np.average(knots.level, weights=knots.trials)
+    # Interpolation is linear, so it is folded into the weights once.
+    to_knots = interpolated(fit.grid, np.eye(len(fit.grid)), knots.level)
+    weights = to_knots @ np.column_stack([knots.trials, knots.trials * centred])
 
     def order(curves: Floats) -> np.ndarray:
-        at_knots = interpolated(fit.grid, curves, knots.level)
-        height, slope = at_knots @ knots.trials, at_knots @ (knots.trials * centred)
+        height, slope = (curves @ weights).T
         return np.lexsort((slope, height.argsort().argsort() // int(np.sqrt(len(curves)))))
 
     partners = np.empty_like(local)
@@ -54,36 +56,44 @@ def with_open_tails(curves: Floats) -> Floats:
     end. Here the outer half moves to the mirror image of the inner half on the arcsine scale, on
     which the band of `mrr1` is symmetric too. Ranks are kept, and nothing moves at a median of 0.5.
     """
-    order = curves.argsort(axis=0)
-    angles = np.arcsin(np.sqrt(np.take_along_axis(curves, order, 0).clip(0, 1)))
-    middle = np.median(angles, axis=0)
+    # With a row for each level, since sorting is quickest along memory.
+    angles = np.arcsin(np.sqrt(curves.T.clip(0, 1), order="C"))
+    order = angles.argsort()
+    angles = np.take_along_axis(angles, order, 1)
+    middle = (angles[:, [len(curves) // 2]] + angles[:, [(len(curves) - 1) // 2]]) / 2
     # From 1 at a median of 0 to -1 at a median of 1.
     lowness = np.cos(2 * middle)
     is_outer = lowness * (middle - angles) > 0
-    angles += is_outer * np.abs(lowness) * (2 * middle - angles[::-1] - angles)
-    moved = np.empty_like(curves)
-    np.put_along_axis(moved, order, np.sin(angles.clip(0, np.pi / 2)) ** 2, 0)
-    return moved
+    angles += is_outer * np.abs(lowness) * (2 * middle - angles[:, ::-1] - angles)
+    moved = np.empty_like(angles)
+    np.put_along_axis(moved, order, np.sin(angles.clip(0, np.pi / 2)) ** 2, 1)
+    return moved.T
 
 
 def interpolated(grid: Floats, curves: Floats, position: Floats) -> Floats:
     place = np.interp(position, grid, np.arange(len(grid)))
     left = np.minimum(place.astype(int), len(grid) - 2)
-    return np.asarray(curves[:, left] + (place - left) * (curves[:, left + 1] - curves[:, left]))
+    before, after = curves[:, left], curves[:, left + 1]
+    return np.asarray(before + (place - left) * (after - before))
 
 
-def level_draws(grid: Floats, curves: Floats, p: float) -> Floats:
-    """`crossing_draws`, spread as the limits of the pointwise bands are.
+def level_draws(grid: Floats, curves: Floats, p: Floats) -> Floats:
+    """`crossing_draws` for each p, on a last axis, spread as the pointwise bands' limits are.
 
     Noise on a plateau near p would drag a curve's own lowest crossing to the plateau's start. So
     each curve takes that of the pointwise quantile curve of its rank. If all curves cross once, in
     one direction, that is its own. A crossing beyond the grid is infinite.
     """
     bands = np.sort(curves, axis=0)
+    found = [_spread_crossings(grid, curves, bands, each) for each in np.ravel(p)]
+    return np.stack(found, axis=-1).reshape(3, len(curves), *np.shape(p))
+
+
+def _spread_crossings(grid: Floats, curves: Floats, bands: Floats, p: float) -> Floats:
     own, pooled = (crossing_draws(grid, each, p) for each in (curves, bands))
     # The lowest crossing is the first that is met from the grid's start, the highest from its end.
     for row, end, outside in ((0, 0, -np.inf), (1, -1, np.inf)):
-        side = _side_at(end, bands - p, pooled[2] > 0)
+        side = _side_at(end, bands[:, [0, -1]] - p, pooled[2] > 0)
         for found, each in ((own, curves), (pooled, bands)):
             # A curve that is still to cross does so past the other end; one that has, before this.
             found[row, found[2] == 0] = -outside
