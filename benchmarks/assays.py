@@ -1,19 +1,10 @@
 """Many groups, against a loop over statsmodels."""
 
-import os
-import subprocess
-import sys
-import tempfile
-from functools import partial
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
 from fits import peer
 from timing import heading, report, seconds, side_by_side
 
 import bquantal as bq
-
 
 
 def many_groups(groups=10_000, trials=20):

@@ -42,7 +42,9 @@ def first_calls(folder):
     )
     later = list(map(statistics.median, zip(*later, strict=True)))
     heading("First calls in a later process, imports apart. Wall time", "at first")
-    for case in zip(("fit and interval", "mrr1", "posterior", "simulate"), later, first, strict=True):
+    for case in zip(
+        ("fit and interval", "mrr1", "posterior", "simulate"), later, first, strict=True
+    ):
         report(*case)
     report("together", sum(later), sum(first), 1 / 8)
 

@@ -31,5 +31,3 @@ def cpu_seconds(call, repeats=1):
 def in_r(server, code, repeats=1):
     print(f"for (i in 1:{repeats}) {{{code}}}", file=server.stdin, flush=True)
     return float(server.stdout.readline()) / repeats
-
-

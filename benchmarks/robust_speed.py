@@ -1,9 +1,7 @@
 """`mrr1` against mgcv's gam and `local_fit` against locfit, taking turns with one R process."""
 
 import resource
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
