@@ -11,6 +11,7 @@ import pandas as pd
 
 from bquantal.core import checks
 from bquantal.core.errors import InputError
+from bquantal.core.spelling import one_form
 
 
 @jax.tree_util.register_dataclass
@@ -68,6 +69,8 @@ class Covariate:
 
 def _from_levels(name: str, codes: np.ndarray, levels: list[Any]) -> Covariate:
     """Blank text is a missing value."""
+    merged, levels = one_form(np.arange(len(levels)), levels)
+    codes = np.append(merged, -1)[codes]
     known = [place for place, level in enumerate(levels) if str(level).strip()]
     words = [
         place

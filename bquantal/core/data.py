@@ -14,6 +14,7 @@ from bquantal.core.covariates import Covariate, as_covariates
 from bquantal.core.errors import InputError
 from bquantal.core.origin import Origin
 from bquantal.core.source import LevelLabel, Source
+from bquantal.core.spelling import one_form
 
 MAX_ROWS = 20_000_000
 
@@ -214,9 +215,11 @@ def _require_length(name: str, length: int, rows: int) -> None:
 def _groups(group: Any, rows: int) -> tuple[Any, tuple[Any, ...]]:
     if group is None:
         return None, ()
-    labels = np.asarray(group, dtype=object)
+    labels: Any = group if isinstance(group, pd.Categorical) else np.asarray(group, dtype=object)
     labels = np.full(rows, group, dtype=object) if labels.ndim == 0 else labels
     _require_length("group", len(labels), rows)
     codes, names = pd.factorize(labels)
-    checks.require_rows(codes >= 0, "group", np.full(rows, np.nan), "every row needs a group")
-    return codes, tuple(names)
+    if (codes < 0).any():
+        checks.require_rows(codes >= 0, "group", np.full(rows, np.nan), "every row needs a group")
+    codes, merged = one_form(codes, list(names))
+    return codes, tuple(merged)

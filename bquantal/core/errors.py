@@ -6,14 +6,14 @@ class BquantalError(ValueError):
 
     Attributes:
         code: The kind of failure, for programs. Messages may be reworded; codes stay.
-        cause: The message without its advice.
+        cause, advice: The two parts of the message.
     """
 
     code = "error"
 
     def __init__(self, cause: str, code: str | None = None, advice: str = "") -> None:
         super().__init__(f"{cause} {advice}".strip())
-        self.cause, self.code = cause, code or self.code
+        self.cause, self.advice, self.code = cause, advice, code or self.code
 
 
 class InputError(BquantalError):

@@ -30,6 +30,7 @@ class Source:
         rows_left_out: The numbers of the lines or rows that were passed over, for each reason.
             Each is a run, [first, last].
         columns_left_out: The headings that were not used.
+        remarks: Sentences on anything else that was left out, such as other sheets.
     """
 
     path: str | None = None
@@ -41,6 +42,7 @@ class Source:
     response: str = ""
     rows_left_out: dict[str, list[list[int]]] = field(default_factory=dict)
     columns_left_out: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
     def describe(self) -> list[str]:
         """A few sentences, for the summary of a result."""
@@ -56,7 +58,7 @@ class Source:
             lines.append(f"Left out {_rows(count)} ({noun}{'s' * (count > 1)} {where}): {reason}.")
         if self.columns_left_out:
             lines.append(f"Columns not used: {listed(self.columns_left_out)}.")
-        return lines
+        return lines + self.remarks
 
     def __str__(self) -> str:
         return "\n".join(self.describe())

@@ -1,14 +1,12 @@
 """`bq.read`: quantal data from files as people save them."""
 
-import csv
 import hashlib
-import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
 from bquantal.core import checks
@@ -16,7 +14,14 @@ from bquantal.core.data import Data
 from bquantal.core.errors import InputError
 from bquantal.core.source import Source
 from bquantal.lab.journal import is_journal
-from bquantal.reading import ambiguities, cells, columns, sheets
+from bquantal.reading import text
+from bquantal.reading.request import Request
+from bquantal.reading.sheet import of_frame
+from bquantal.reading.table import data_of
+
+_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_MAX_WORKBOOK_BYTES = 30_000_000
+_FOR_WORKBOOKS = ("sheet", "hidden_rows")
 
 
 def read(
@@ -57,69 +62,53 @@ def read(
         sheet: The sheet of a workbook, by its name or its place from 0.
         hidden_rows: Whether to skip or use the rows that a workbook hides.
     """
-    responses, group = (
-        x[0] if isinstance(x, list) and len(x) == 1 else x for x in (responses, group)
+    request = Request(
+        level=level,
+        responses=responses,
+        trials=trials,
+        group=group,
+        covariates=covariates,
+        where=where,
+        ignore=ignore,
+        responded=responded,
+        nondetects=nondetects,
+        cutoff=cutoff,
+        decimal=decimal,
+        sheet=sheet,
+        hidden_rows=hidden_rows,
     )
-    given = {"level": level, "responses": responses, "trials": trials, "group": group}
-    if decimal is not None:
-        checks.one_of("decimal", decimal, ".,")
     if isinstance(source, pd.DataFrame):
-        return _data(sheets.of_frame(source), given, responded, decimal)
+        request.refuse(_FOR_WORKBOOKS, "a DataFrame")
+        return data_of(of_frame(source), request, Source(options=request.options))
     checks.require(
         isinstance(source, str | PathLike), "source", type(source), "give a path or a DataFrame"
     )
-    path = Path(source).expanduser()
-    is_workbook = path.suffix.lower() in sheets.WORKBOOKS
     try:
-        size = path.stat().st_size
-        limit = sheets.MAX_WORKBOOK_BYTES if is_workbook else sheets.MAX_TEXT_BYTES
-        checks.require(size <= limit, "The size in bytes", size, f"the limit is {limit:,}")
-        if is_workbook:
-            return _data(sheets.of_workbook(path, given, sheet), given, responded, decimal)
-        if is_journal(path):
-            from bquantal.lab.experiment import journal_data
-
-            data = journal_data(path)
-            digest = hashlib.sha256(path.read_bytes()).hexdigest()
-            data.source = Source(str(source), sha256=digest, rows=len(data))
-            return data
-        return _data(sheets.of_text(path.read_bytes(), given), given, responded, decimal)
+        return _read_file(Path(source), request)
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from error
-    except csv.Error as error:
-        raise InputError(f"{source}: a quotation mark or a cell is malformed ({error}).") from None
     except InputError as error:
-        raise InputError(f"{source}: {error}") from None
+        error.args, error.cause = (f"{source}: {error}",), f"{source}: {error.cause}"
+        raise
 
 
-def _data(sheet: sheets.Sheet, given: dict[str, Any], responded: Any, decimal: str | None) -> Data:
-    roles = columns.assign(sheet.header, given)
-    found = {role: sheet.cells[i].rename(sheet.header[i]) for role, i in roles.items()}
-    if sheet.cells.empty:
-        raise InputError("There are no rows of data under the header.")
-    ambiguities.require_no_totals(sheet, roles)
-    ambiguities.require_named_counts(sheet, roles)
-    group = cells.groups(found.pop("group")) if "group" in found else None
-    decimal = decimal or cells.decimal_mark(list(found.values()), sheet.separator)
-    level = cells.numbers(found["level"], decimal)
-    responses, worded = cells.outcomes(found["responses"], decimal, responded)
-    trials: Any = 1
-    if "misses" in found:
-        trials = responses + cells.outcomes(found["misses"], decimal, None)[0]
-    if "trials" in found:
-        counted, trials = trials, cells.numbers(found["trials"], decimal)
-        if "misses" in found and (counted > trials).any():
-            rule = "that is fewer than the row counts. Pass trials= another column"
-            raise cells.refusal(found["trials"], counted > trials, rule)
-        if worded or given["trials"] is None:
-            ambiguities.require_counts(sheet, roles, responses, trials, worded)
-    if given["group"] is None and group is not None:
-        ambiguities.require_one_spelling(sheet.header[roles["group"]], group)
-    elif given["group"] is None and np.ndim(trials):
-        ambiguities.require_no_hidden_groups(sheet, roles, level)
-    try:
-        return Data(level, responses, trials, group)
-    except InputError as error:
-        index = sheet.cells.index
-        message = re.sub(r"row (\d+)", lambda m: f"{index.name} {index[int(m[1]) - 1]}", str(error))
-        raise InputError(message) from None
+def _read_file(given: Path, request: Request) -> Data:
+    path = given.expanduser()
+    is_workbook = path.suffix.lower() in _WORKBOOKS
+    size, limit = path.stat().st_size, _MAX_WORKBOOK_BYTES if is_workbook else text.MAX_BYTES
+    checks.require(size <= limit, "The size in bytes", size, f"the limit is {limit:,}")
+    content = path.read_bytes()
+    source = Source(str(given), sha256=hashlib.sha256(content).hexdigest(), options=request.options)
+    if is_workbook:
+        from bquantal.reading.workbooks import of_workbook
+
+        return data_of(of_workbook(content, request), request, source)
+    if is_journal(path):
+        from bquantal.lab.experiment import journal_data
+
+        request.refuse(request.options, "a journal")
+        data = journal_data(path)
+        data.source = replace(source, rows=len(data))
+        return data
+    request.refuse(_FOR_WORKBOOKS, "a text file")
+    return data_of(text.of_text(content, request), request, source)

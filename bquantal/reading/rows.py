@@ -1,0 +1,239 @@
+"""Which rows are data, and which of those the user wants."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bquantal.core.answers import plain
+from bquantal.core.errors import InputError
+from bquantal.core.source import listed
+from bquantal.core.spelling import normal
+from bquantal.reading import headings
+from bquantal.reading.cells import UNSAVED, Column, number
+from bquantal.reading.request import Request
+from bquantal.reading.roles import Roles
+from bquantal.reading.sheet import Sheet
+
+_SUMMARY = re.compile(
+    r"(?i)((grand|sub)[ -]?)?totals?:?"
+    r"|(sum|mean|average|avg|median|st\.? ?dev|std|[le][cd]\d\d|v50):?"
+)
+_SUMMARY_HINTS = ("total", "sum", "mean", "av", "median", "st", "lc", "ld", "ec", "ed", "v50")
+
+
+class Selection:
+    """Rows are left out for one reason after another.
+
+    Attributes:
+        left_out: For each reason, the runs of line numbers, as `Source` has them.
+        unit: The level's, from a row of units.
+    """
+
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet, self.kept = sheet, np.ones(len(sheet.lines), bool)
+        self.left_out: dict[str, list[list[int]]] = {}
+        self.unit = ""
+
+    def leave(self, rows: np.ndarray, reason: str) -> None:
+        if (rows := rows & self.kept).any():
+            self.kept &= ~rows
+            lines = np.unique(self.sheet.lines[rows])
+            last = np.append(np.diff(lines) > 1, True)
+            self.left_out[reason] = np.column_stack([lines[np.roll(last, 1)], lines[last]]).tolist()
+
+    @property
+    def rest(self) -> Sheet:
+        return self.sheet if self.kept.all() else self.sheet.take(self.kept)
+
+
+def select(sheet: Sheet, roles: Roles, request: Request) -> Selection:
+    """Leave out what is plainly not data, or not wanted. A row that is partly data stays."""
+    rows = Selection(sheet)
+    _leave_what_is_not_data(rows, roles, request)
+    # Names in merged cells reach down past any row that is left out.
+    rows.sheet = sheet = replace(
+        sheet,
+        columns=[
+            column.filled_down() if _may_be_merged(index, sheet, roles) else column
+            for index, column in enumerate(sheet.columns)
+        ],
+    )
+    if request.hidden_rows == "skip":
+        rows.leave(sheet.lines.isin(sheet.hidden), "hidden in the workbook")
+    for name, index in roles.where.items():
+        column, wanted = sheet.columns[index], request.where[name]
+        _require_no_errors(column, rows.kept, None)
+        reason = f"{column.name!r} must be {' or '.join(map(repr, wanted))}"
+        reason = reason.replace("must be 'not ", "must not be '").replace(" or 'not ", " nor '")
+        rows.leave(~_wanted(column, wanted), reason)
+    if request.hidden_rows is None and len(sheet.hidden):
+        _require_none_hidden(rows, request)
+    for index, column in enumerate(sheet.columns):
+        if index not in roles.ignored:
+            _require_no_errors(column, rows.kept, None if index in roles.used else request)
+        if column.is_surplus and (extra := rows.kept & ~column.is_empty).any():
+            place = column.place(extra.argmax()).capitalize()
+            raise InputError(f"{place} has more values than the header has names.")
+    if not rows.kept.any():
+        reasons = f" These were left out: {'; '.join(rows.left_out)}." * bool(rows.left_out)
+        raise InputError(f"There are no rows of data under the header.{reasons}")
+    return rows
+
+
+def _may_be_merged(index: int, sheet: Sheet, roles: Roles) -> bool:
+    """Scattered words to the right of the numbers are remarks, not merged names."""
+    name = sheet.header[index]
+    if index in roles.counted or headings.has(
+        name, headings.REMARKS | headings.VALID | headings.INVALID
+    ):
+        return False
+    return index < roles.level or index in roles.groups or headings.suggests(name, "group")
+
+
+def _leave_what_is_not_data(rows: Selection, roles: Roles, request: Request) -> None:
+    sheet = rows.sheet
+    level, results = sheet.columns[roles.level], sheet.columns[roles.responses]
+    counts = [sheet.columns[i] for i in roles.counted[1:]]
+    is_summary = _labelled_as_summary(sheet, roles, request)
+    has_result = ~results.is_missing | request.nondetects
+    is_whole = level.is_number & has_result & ~is_summary
+    if is_whole.all():
+        return
+    # Only the few rows that are not whole are looked at in full.
+    odd = np.flatnonzero(~is_whole)
+
+    def in_any(columns: list[Column], test: Any) -> np.ndarray:
+        found = np.zeros(len(is_whole), bool)
+        found[odd] = np.any([test(column.take(odd)) for column in columns], axis=0)
+        return found
+
+    is_blank = ~is_whole & ~in_any(sheet.columns, lambda column: ~column.is_empty)
+    rows.kept &= ~is_blank
+    is_sound = ~is_whole & ~in_any([level, *counts], lambda column: column.is_error)
+    is_empty = is_sound & ~in_any([level, *counts], lambda column: ~column.is_missing)
+    has_error = in_any(sheet.columns, lambda column: column.is_error)
+    place, whole = np.arange(len(is_whole)), np.flatnonzero(is_whole)
+    if len(whole):
+        seen = set(map(plain, results.take(is_whole).distinct))
+        is_result = in_any(
+            [results], lambda column: column.mapped(lambda cell: plain(cell) in seen)
+        )
+        is_result &= ~results.is_missing
+        is_prose = (
+            is_sound & ~is_result & ~in_any([level, *counts], lambda column: column.is_number)
+        )
+        above = np.flatnonzero(is_prose & ~is_empty & (place < whole[0]))
+        if len(above) and not is_blank[: above[0]].any():
+            rows.unit = str(level.cell(above[0])).strip("()[]").strip("-")
+            rows.leave(place == above[0], "a row of units")
+        is_comment = sheet.columns[0].matching("#", lambda cell: cell.startswith("#"))
+        rows.leave(is_comment & is_prose & ~has_error, "a comment")
+        # Under a blank line, a label marks a summary, unless the rest of its row could be data.
+        could_count = is_result
+        if roles.trials is not None:
+            could_count = results.is_number & sheet.columns[roles.trials].is_number
+        is_below = place > whole[-1]
+        is_apart = np.logical_or.accumulate(is_blank & is_below)
+        numeric = [each for each in sheet.columns if each.take(whole[:1000]).is_number.all()]
+        has_label = in_any(numeric, lambda column: ~column.is_number & ~column.is_missing)
+        is_summary |= is_below & (
+            (is_prose & ~is_empty) | (is_apart & is_sound & has_label & ~could_count)
+        )
+        is_summary |= is_apart & is_empty & is_summary[is_below].any()
+        _require_one_table(level, rows.kept & is_prose & ~is_empty & ~is_summary)
+    rows.leave(is_summary, "a summary, not data")
+    rows.leave(is_empty & ~has_error, "neither a level nor a response")
+
+
+def _require_one_table(level: Column, is_between: np.ndarray) -> None:
+    if (is_between := is_between & ~level.is_missing).any():
+        raise InputError(
+            f"{level.quoted(is_between)}; it must be a number. If another table starts there, join "
+            "the tables, with a column that says which each row is from."
+        )
+
+
+def _labelled_as_summary(sheet: Sheet, roles: Roles, request: Request) -> np.ndarray:
+    """A totals row has its label at the left, and there it could pass for a group or a remark."""
+    level = sheet.columns[roles.level]
+    found = np.zeros(len(level), bool)
+    for index, column in enumerate(sheet.columns[: roles.level + 1]):
+        labelled = column.matching(_SUMMARY_HINTS, _SUMMARY.fullmatch)
+        if not labelled.any():
+            continue
+        found |= labelled & ~level.is_number
+        doubtful = labelled & level.is_number
+        below = doubtful & ~np.logical_or.accumulate((level.is_number & ~labelled)[::-1])[::-1]
+        if len(column.take(doubtful).distinct) == doubtful.sum() == below.sum():
+            found |= doubtful
+        elif index not in [*roles.ignored, *roles.where.values()] and not (
+            request.group and index in roles.groups
+        ):
+            word = column.cell(doubtful.argmax())
+            keep = {"group": [*request.group, column.name] if request.group else column.name}
+            raise request.question(
+                f"{column.quoted(doubtful)}, and a row that sums up others is not data.",
+                {
+                    "to leave such rows out": {"where": {column.name: f"not {word}"}},
+                    "if they are data": {"ignore": column.name} if request.group == [] else keep,
+                },
+            )
+    return found
+
+
+def _require_none_hidden(rows: Selection, request: Request) -> None:
+    """A filter may have hidden rows that must not count, or only those that were in the way."""
+    lines = rows.sheet.lines
+    if (hidden := lines.isin(rows.sheet.hidden) & rows.kept).any():
+        raise request.question(
+            f"The workbook hides the rows {listed(lines[hidden].unique().tolist())}.",
+            {"to leave them out": {"hidden_rows": "skip"}, "to count them": {"hidden_rows": "use"}},
+        )
+
+
+def _wanted(column: Column, wanted: list[Any]) -> np.ndarray:
+    """The rows that have any of the values, and none of those that follow "not"."""
+    chosen, refused = list[np.ndarray](), list[np.ndarray]()
+    for value in wanted:
+        rows, kind = _equal(column, value), chosen
+        if not rows.any() and isinstance(value, str) and value.startswith("not "):
+            rows, kind = _equal(column, value[4:]), refused
+        if not rows.any() and not _means_blank(str(value).removeprefix("not ")):
+            raise InputError(
+                f"No cell of {column.name!r} is {value!r}; it holds {listed(column.distinct)}."
+            )
+        kind.append(rows)
+    return (np.any(chosen, axis=0) if chosen else True) & ~np.any(refused, axis=0)
+
+
+def _means_blank(value: Any) -> bool:
+    return value is None or value in ("", "blank")
+
+
+def _equal(column: Column, value: Any) -> np.ndarray:
+    """As typed if any cell is; else in any letter case, or as the same number."""
+    for form in (lambda cell: normal(str(cell)).strip(), plain):
+        wanted = form(value)
+        if (rows := column.mapped(lambda cell, f=form, w=wanted: f(cell) == w)).any():
+            return rows
+    return column.is_missing if _means_blank(value) else column.values == number(value)
+
+
+def _require_no_errors(column: Column, kept: np.ndarray, if_unused: Request | None) -> None:
+    """A column that is not used may have formulas with no saved value."""
+    bad = column.is_error & kept
+    if if_unused and bad.any():
+        bad &= column.mapped(lambda cell: cell != UNSAVED)
+    if not bad.any():
+        return
+    is_unsaved = column.cell(bad.argmax()) == UNSAVED
+    cause = f"{column.quoted(bad)}. " + (
+        "Open the workbook in a spreadsheet program, and save it."
+        if is_unsaved
+        else "That is a spreadsheet's error: mend the cell."
+    )
+    if if_unused:
+        raise if_unused.question(cause, {"if the column does not matter": {"ignore": column.name}})
+    raise InputError(cause)

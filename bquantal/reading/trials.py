@@ -1,0 +1,106 @@
+"""The number tested in each row."""
+
+import numpy as np
+
+from bquantal.core.checks import Floats
+from bquantal.core.errors import InputError
+from bquantal.core.syntax import option
+from bquantal.reading import headings
+from bquantal.reading.outcomes import Outcomes, counts
+from bquantal.reading.request import Request
+from bquantal.reading.roles import Roles
+from bquantal.reading.sheet import Sheet
+
+
+def trials_of(
+    sheet: Sheet, roles: Roles, found: Outcomes, decimal: str, request: Request
+) -> Floats:
+    """From a column, a given number, the cells themselves, or the sum with the misses."""
+    results, responses = sheet.columns[roles.responses], found.responses
+    if found.meaning and found.trials is None:
+        roles.misses = None
+    counted = responses
+    if roles.misses is not None:
+        counted = responses + counts(sheet.columns[roles.misses], decimal, request)
+    if roles.trials is not None:
+        column = sheet.columns[roles.trials]
+        trials, origin = counts(column, decimal, request), f"in {column.name!r}"
+        _require_counts(sheet, roles, found, trials, request)
+        if (short := counted > trials).any() and not (responses > trials).any():
+            raise InputError(f"{column.quoted(short)}; that is fewer than the row counts.")
+    elif roles.each:
+        trials, origin = np.full(len(responses), roles.each), f"that {option('trials')} gives"
+        if found.meaning and found.trials is None and roles.each > 1:
+            raise InputError(
+                f"{results.name!r} has one result a row, so {option('trials')} cannot apply."
+            )
+    elif found.trials is not None:
+        return found.trials
+    elif roles.misses is not None:
+        return counted
+    elif responses.max() > 1:
+        raise _none_found(sheet, roles, responses, request)
+    else:
+        return np.ones(len(responses))
+    if (excess := responses > trials).any():
+        raise InputError(
+            f"{results.name!r} in {results.place(row := excess.argmax())} is {responses[row]:g}, "
+            f"more than the {trials[row]:g} tested {origin}."
+        )
+    if found.trials is not None and (differs := found.trials != trials).any():
+        raise InputError(
+            f"{results.quoted(differs)}, which disagrees with the number tested {origin}."
+        )
+    return trials
+
+
+def _none_found(sheet: Sheet, roles: Roles, responses: Floats, request: Request) -> InputError:
+    cause = (
+        f"{sheet.columns[roles.responses].quoted(responses > 1)}, but nothing says how many were "
+        f"tested. Give {option('trials')} their column, or their number if all rows share one."
+    )
+    others = [sheet.columns[i] for i in roles.open(sheet)]
+    fitting = [
+        each for each in others if ((each.values >= responses) & (each.values % 1 == 0)).all()
+    ]
+    return request.question(
+        cause, {"if that holds them": [{"trials": each.name} for each in fitting[:3]]}
+    )
+
+
+def _require_counts(
+    sheet: Sheet, roles: Roles, found: Outcomes, trials: Floats, request: Request
+) -> None:
+    """The responses may not be counts out of these trials."""
+    results, tested = sheet.header[roles.responses], sheet.columns[roles.trials or 0].name
+    responses, is_worded = found.responses, bool(found.meaning) and found.trials is None
+    top = responses.max()
+    if found.trials is not None or (trials == 1).all():
+        return
+    single = {"if each row is one specimen": {"trials": False}}
+    cause = f"{results!r} has one result a row, so {tested!r} may not be the number tested."
+    if is_worded:
+        if request.trials:
+            raise InputError(cause, advice=f"Leave {option('trials')} out.")
+        raise request.question(cause, single)
+    if request.trials:
+        return
+    confirmed = {"if these are counts": {"trials": tested}}
+    if top == 1 and len(trials) > 2:
+        is_index = (np.diff(trials) > 0).all() or (responses > trials).any()
+        if is_index or headings.has(tested, headings.VAGUE_TRIALS) or _too_even(responses, trials):
+            raise request.question(cause, single | confirmed)
+        if sheet.name and responses.min() == 0 and trials.min() > 1:
+            cause = f"{results!r} holds only 0 and 1, which is how a workbook stores 0% and 100%."
+            raise request.question(cause, confirmed)
+    if headings.has(results, headings.MAYBE_SHARES) and 1 < top <= 100 < trials.max():
+        raise request.question(
+            f"{results!r} may hold percentages, but counts are needed.", confirmed
+        )
+
+
+def _too_even(responses: Floats, trials: Floats) -> bool:
+    """Whether counts with so many responses would almost surely have included a 2."""
+    share = responses.sum() / trials.sum()
+    at_most_one = (1 - share) ** np.maximum(trials - 1, 0) * (1 + share * np.maximum(trials - 1, 0))
+    return bool(responses.min() == 0 and np.prod(at_most_one) < 0.2)
