@@ -39,7 +39,7 @@ def bounds(
         table.attrs["method"].replace(f"{side} bound", "one-sided bound")
         for side, table in tables.items()
     )
-    joined.attrs["method"] = "; or ".join(methods)
+    joined.attrs = next(iter(tables.values())).attrs | {"method": "; or ".join(methods)}
     if unreached := [p for table in tables.values() for p in table.attrs.get("unreached", ())]:
         joined.attrs["unreached"] = list(dict.fromkeys(unreached))
     return joined

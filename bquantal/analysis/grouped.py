@@ -17,12 +17,12 @@ from bquantal.core.checks import Floats
 from bquantal.core.errors import BquantalError, InputError
 from bquantal.core.notes import Note, Notes
 from bquantal.core.syntax import spelled
-from bquantal.core.table import Confidence, Summarised, estimate_table, level_ends
+from bquantal.core.table import Confidence, Summarised, estimate_table, labelled, level_ends
 from bquantal.inference.groups import Groups
 from bquantal.inference.likelihood.batch import LineBatch
 from bquantal.inference.likelihood.failures import in_brief
 from bquantal.inference.likelihood.parametric import METHODS
-from bquantal.inference.problem import Options, Problem, prepare
+from bquantal.inference.problem import Options, Problem, prepare, unused_covariates
 from bquantal.inference.protocol import Inference
 from bquantal.inference.regression.common_slope import (
     ParallelTest,
@@ -209,6 +209,7 @@ class GroupedFit(Summarised):
             ).predict(levels)
         return probability
 
+    @labelled
     def quantile(
         self,
         p: Any = 0.5,
@@ -374,7 +375,9 @@ class GroupedFit(Summarised):
             f"{name[0].upper()}{name[1:]} fits in {'ln(level)' if self.log else 'level'}, one for "
             f"each of {len(self):,} groups{failed}"
         ]
-        return lines + ["The group of controls serves each of them."] * self._groups.share_controls
+        lines += ["The group of controls serves each of them."] * self._groups.share_controls
+        pooled = unused_covariates(self.data, self._options)
+        return [*lines, *(note.sentence for note in pooled), *self.data.describe_source()]
 
     def _summary_table(self) -> pd.DataFrame:
         return self.summary()

@@ -18,7 +18,7 @@ from bquantal.core.errors import InputError
 from bquantal.core.notes import Note
 from bquantal.core.origin import Origin
 from bquantal.core.syntax import spelled
-from bquantal.core.table import Confidence, estimate_table, level_ends
+from bquantal.core.table import Confidence, estimate_table, labelled, level_ends
 from bquantal.inference.groups import Groups
 from bquantal.inference.model_free.catalogue import MODEL_FREE
 from bquantal.inference.model_free.inference import OWN, ModelFree
@@ -54,6 +54,7 @@ class ModelFreeFit(Fit):
     def working_table(self) -> pd.DataFrame:
         return pd.DataFrame(self.inference.account.table)
 
+    @labelled
     def quantile(
         self,
         p: Any = None,
@@ -130,6 +131,7 @@ class ModelFreeFit(Fit):
             * inference.falls,
             *_as_lines(self.working_table),
             *self.working_lines(),
+            *self.data.describe_source(),
         ]
 
     def working_lines(self) -> list[str]:

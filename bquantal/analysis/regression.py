@@ -14,7 +14,7 @@ from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
 from bquantal.core.notes import Note
 from bquantal.core.syntax import option, spelled
-from bquantal.core.table import Confidence, contrast_table, estimate_table, level_ends
+from bquantal.core.table import Confidence, contrast_table, estimate_table, labelled, level_ends
 from bquantal.inference.average import LinkAverage
 from bquantal.inference.protocol import R_STAR, Inference, Target, chosen_interval
 from bquantal.inference.regression.coefficients import TermTest, regression_rows, term_tests
@@ -73,6 +73,7 @@ class RegressionFit(Fit):
         found = np.array([curve.predict(flat).reshape(np.shape(levels)) for curve in curves])
         return found[0] if len(curves) == 1 else found
 
+    @labelled
     def quantile(
         self,
         p: Any = 0.5,

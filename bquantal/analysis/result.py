@@ -15,7 +15,7 @@ from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
 from bquantal.core.likelihood import host_log_likelihoods
 from bquantal.core.notes import Note
-from bquantal.core.table import Confidence, Summarised, estimate_table, level_ends
+from bquantal.core.table import Confidence, Summarised, estimate_table, labelled, level_ends
 from bquantal.inference import scatter
 from bquantal.inference.average import LinkAverage
 from bquantal.inference.likelihood.coefficients import Coefficient, coefficient_rows
@@ -93,6 +93,7 @@ class Fit(Summarised):
         """The probability of a response at each level."""
         return self.inference.predict(checked_levels(levels, self.log)).reshape(np.shape(levels))
 
+    @labelled
     def quantile(
         self,
         p: Any = 0.5,
@@ -262,6 +263,7 @@ class Fit(Summarised):
             f"{self.data.responses.sum():.0f} responses in {self.data.trials.sum():.0f} trials",
             *([] if isinstance(self.inference, SingleLevel) else [self._estimates()]),
             *(note.sentence for note in self.notes),
+            *self.data.describe_source(),
         ]
 
     def _estimates(self) -> str:

@@ -14,7 +14,7 @@ from bquantal.core.evaluation import host_chances
 from bquantal.core.notes import Note
 from bquantal.core.origin import Origin
 from bquantal.core.rows import Rows
-from bquantal.core.table import Confidence, estimate_table, level_ends
+from bquantal.core.table import Confidence, estimate_table, labelled, level_ends
 from bquantal.designs.guess import frame_of
 from bquantal.designs.protocol import Driven
 from bquantal.inference.calibrated.frame import Frame
@@ -46,6 +46,7 @@ class SequentialFit(Fit):
     def _runs(self) -> CalibratedRuns:
         return calibrated_runs(self._origin, self.inference.problem)
 
+    @labelled
     def quantile(
         self,
         p: Any = 0.5,

@@ -10,7 +10,7 @@ from bquantal.analysis.posterior_tables import chance_table, parameter_table
 from bquantal.core import checks, notes
 from bquantal.core.checks import Floats
 from bquantal.core.notes import Note
-from bquantal.core.table import Confidence, Summarised, estimate_table, level_ends
+from bquantal.core.table import Confidence, Summarised, estimate_table, level_ends, with_label
 
 
 class PosteriorSummary(Summarised):
@@ -20,7 +20,8 @@ class PosteriorSummary(Summarised):
     """
 
     def __init__(self, stored: StoredPosterior, table: pd.DataFrame) -> None:
-        self.heading, self.notes, self.table = stored.attrs["method"], stored.notes, table
+        self.heading, self.notes = stored.attrs["method"], stored.notes
+        self.table = with_label(table, stored.label)
         self.weights, self._stored = stored.weights, stored
 
     def probability(
@@ -34,7 +35,8 @@ class PosteriorSummary(Summarised):
         return parameter_table(self._stored, Confidence.of(confidence, side))
 
     def describe(self) -> list[str]:
-        return [self.heading, *(note.sentence for note in self.notes)]
+        read = self._stored.source.describe() if self._stored.source else []
+        return [self.heading, *(note.sentence for note in self.notes), *read]
 
     def _summary_table(self) -> pd.DataFrame:
         return self.table

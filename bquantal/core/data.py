@@ -79,6 +79,10 @@ class Counts:
         """Whether a test of trend establishes a rise (1), or a fall (-1), at the 5% level."""
         return max(sign * self.trend(by_rank) for by_rank in (True, False)) > 1.96
 
+    def describe_source(self) -> list[str]:
+        """What was used of a file, for the summary of a result. Nothing if there was none."""
+        return self.source.describe() if self.source else []
+
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(
             {"level": self.level, "responses": self.responses, "trials": self.trials}

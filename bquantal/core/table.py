@@ -1,8 +1,9 @@
 """The one table of estimates and limits, which fits, posteriors, priors and live tests return."""
 
 import html
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import wraps
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pandas as pd
 from bquantal.core import checks
 from bquantal.core.checks import Floats
 from bquantal.core.notes import Note, Notes
+from bquantal.core.source import LevelLabel
 
 _RESERVED = {"p", "level", "estimate", "lower", "upper", "p_value", "note"}
 _NO_NOTES = Notes()
@@ -82,6 +84,23 @@ def estimate_table(
     return table
 
 
+def with_label(table: pd.DataFrame, label: LevelLabel) -> pd.DataFrame:
+    """Record the user's name and unit for the level, if there are any, in `attrs["level"]`."""
+    if label != LevelLabel():
+        table.attrs["level"] = str(label)
+    return table
+
+
+def labelled[Method: Callable[..., pd.DataFrame]](method: Method) -> Method:
+    """For a result's table of L_p, which then has the label of the result's data."""
+
+    @wraps(method)
+    def table_of(result: Any, *arguments: Any, **options: Any) -> pd.DataFrame:
+        return with_label(method(result, *arguments, **options), result.data.label)
+
+    return cast(Method, table_of)
+
+
 def contrast_table(
     p: Floats, limits: Any, notes: Any, method: str, side: str, log: bool, labels: Any
 ) -> pd.DataFrame:
@@ -119,7 +138,8 @@ def table_lines(table: pd.DataFrame, max_rows: int | None = 60) -> list[str]:
         for p in table.attrs.get("unreached", [])
     ]
     if not table.empty:
-        lines += [f"L_p by {table.attrs['method']}:", format_table(table, max_rows)]
+        level = f" of {table.attrs['level']}" if "level" in table.attrs else ""
+        lines += [f"L_p{level} by {table.attrs['method']}:", format_table(table, max_rows)]
     return lines
 
 

@@ -202,10 +202,7 @@ class Problem:
 
     @property
     def notes(self) -> list[Note]:
-        used = self.options.formulas.names if self.options.formulas else ()
-        unused = [each.name for each in self.data.covariate_columns if each.name not in used]
-        text = f"rows are pooled over {', '.join(unused)}, which no formula names"
-        return self._on_controls() + [Note("covariates-unused", text)] * bool(unused)
+        return self._on_controls() + unused_covariates(self.data, self.options)
 
     def _on_controls(self) -> list[Note]:
         if self.set_aside:
@@ -253,6 +250,13 @@ def _falls(data: Data, is_control: np.ndarray, asymptotes: Asymptotes, options: 
         return trend < 0
     share = asymptotes.relative(data.responses[is_control].sum() / data.trials[is_control].sum())
     return bool(share >= 1 or (share > 0.5 and trend < 0))
+
+
+def unused_covariates(data: Data, options: Options) -> list[Note]:
+    used = options.formulas.names if options.formulas else ()
+    unused = [each.name for each in data.covariate_columns if each.name not in used]
+    text = f"rows are pooled over {', '.join(unused)}, which no formula names"
+    return [Note("covariates-unused", text)] * bool(unused)
 
 
 def require_data(data: Any) -> None:

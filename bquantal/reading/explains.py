@@ -70,8 +70,9 @@ class NullModel:
             return float(chdtrc(terms.df, drop))
         residuals, weights, information = self._at(design, theta)
         fitted_df = len(theta) - np.trace(np.linalg.inv(information))
-        df = max(np.count_nonzero(self._trials) - fitted_df, 0) + _PRIOR_DF
-        pearson = np.sum(residuals**2 / np.maximum(weights, 0.1))
+        # A row far out in a tail says little about scatter, so it counts as part of one.
+        df = max(np.minimum(weights, 1).sum() - fitted_df, 0) + _PRIOR_DF
+        pearson = np.sum(residuals**2 / np.maximum(weights, 1))
         return float(fdtrc(terms.df, df, drop / terms.df / max((pearson + _PRIOR_DF) / df, 1)))
 
     def _at(self, design: Floats, theta: Floats) -> tuple[Floats, Floats, Floats]:

@@ -57,6 +57,7 @@ INVALID = vocabulary("""invalid unfair exclude excluded exclusion omit omitted r
     discard discarded outlier void bad flag flagged practice aborted ignore""")
 AFTER_EFFECTS = vocabulary("rt reaction latency cycles residual exit confidence cq ct")
 CONDITIONS = vocabulary("temperature temp age")
+AIMS = vocabulary("aim aimed target nominal planned intended")
 VAGUE_TRIALS = vocabulary("size shots specimens subjects replicates")
 MAYBE_SHARES = vocabulary("mortality effect accuracy incidence")
 READINGS = vocabulary("cq ct")

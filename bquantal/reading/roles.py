@@ -140,6 +140,7 @@ def _level(sheet: Sheet, roles: Roles, request: Request) -> int:
     # What was held constant, as the temperature often is, was not the stimulus.
     if len(found) > 1 and len(sheet.lines) < _SAMPLE:
         found = [i for i in found if patterns.count_of_numbers(sheet.columns[i]) > 1] or found
+    found.sort(key=lambda i: headings.has(sheet.header[i], headings.CONDITIONS | headings.AIMS))
     chosen = _only(sheet, found, "level", request)
     if chosen is None:
         others = [
@@ -171,6 +172,7 @@ def _responses(sheet: Sheet, roles: Roles, request: Request) -> int:
             and sheet.header[i] not in shares
             and _could_respond(sheet.columns[i], request)
         ]
+        others.sort(key=lambda i: not sheet.columns[i].holds_numbers)
         raise _none_found(sheet, others, "responses", hint, request)
     passes = [
         sheet.header[i] for i in free if i != chosen and headings.has(sheet.header[i], _PASSES)

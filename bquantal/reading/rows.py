@@ -13,7 +13,7 @@ from bquantal.core.spelling import normal
 from bquantal.reading import headings
 from bquantal.reading.cells import UNSAVED, Column, number
 from bquantal.reading.request import Request
-from bquantal.reading.roles import Roles
+from bquantal.reading.roles import Roles, group_candidates
 from bquantal.reading.sheet import Sheet
 
 _SUMMARY = re.compile(
@@ -70,9 +70,10 @@ def select(sheet: Sheet, roles: Roles, request: Request) -> Selection:
         rows.leave(~_wanted(column, wanted), reason)
     if request.hidden_rows is None and len(sheet.hidden):
         _require_none_hidden(rows, request)
+    needed = roles.used + group_candidates(sheet, roles) * (request.group is None)
     for index, column in enumerate(sheet.columns):
         if index not in roles.ignored:
-            _require_no_errors(column, rows.kept, None if index in roles.used else request)
+            _require_no_errors(column, rows.kept, None if index in needed else request)
         if column.is_surplus and (extra := rows.kept & ~column.is_empty).any():
             place = column.place(extra.argmax()).capitalize()
             raise InputError(f"{place} has more values than the header has names.")

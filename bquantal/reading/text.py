@@ -15,7 +15,7 @@ from charset_normalizer import from_bytes
 from bquantal.core import checks
 from bquantal.core.errors import InputError
 from bquantal.reading import headings
-from bquantal.reading.cells import shown_mark
+from bquantal.reading.cells import number, shown_mark
 from bquantal.reading.request import Request
 from bquantal.reading.sheet import HEADER_WITHIN, Header, Sheet, find_header
 
@@ -103,7 +103,7 @@ def _long_and_regular(
     labels = {i for name in names for i in headings.named(header.cells, name)}
     labels |= {i for i, name in enumerate(header.cells) if headings.suggests(name, "group")}
     types: Any = {
-        i: "category" if 4 * len(cells) < len(sample) else object
+        i: "category" if 4 * len(cells) < len(sample) and any(map(_is_word, cells)) else object
         for i, cells in enumerate(seen)
         if i in labels or not all(map(plain.fullmatch, cells))
     }
@@ -131,6 +131,11 @@ def _long_and_regular(
     has_decimals = any(kind.kind == "f" for kind in cells.dtypes)
     shown = decimal if has_decimals and separator != "," else None
     return Sheet.of(header.cells, cells, lines, separator=separator, decimal=shown)
+
+
+def _is_word(cell: str) -> bool:
+    """pandas turns categories into numbers or booleans, if all of them can be."""
+    return cell[:1].isalpha() and cell.lower() not in ("true", "false") and np.isnan(number(cell))
 
 
 def _sampled_mark(seen: list[set[str]], separator: str) -> str | None:

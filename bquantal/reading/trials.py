@@ -100,7 +100,7 @@ def _require_counts(
 
 
 def _too_even(responses: Floats, trials: Floats) -> bool:
-    """Whether counts with so many responses would almost surely have included a 2."""
+    """Whether counts with so many responses would probably have included a 2."""
     share = responses.sum() / trials.sum()
     at_most_one = (1 - share) ** np.maximum(trials - 1, 0) * (1 + share * np.maximum(trials - 1, 0))
-    return bool(responses.min() == 0 and np.prod(at_most_one) < 0.2)
+    return bool(responses.min() == 0 and np.prod(at_most_one) < 0.5)

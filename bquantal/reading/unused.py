@@ -173,9 +173,7 @@ class _Judge:
 
     def require_no_groups(self, column: Column) -> None:
         if self._names_groups(column):
-            cause = (
-                f"The column {column.name!r} seems to name groups, which are not pooled unasked."
-            )
+            cause = f"The column {column.name!r} seems to name groups, which would be pooled."
             raise self.question_on(column, cause)
 
     def _names_groups(self, column: Column) -> bool:
@@ -237,7 +235,7 @@ class _Judge:
 
     def question_on(self, column: Column, cause: str) -> OpenQuestionError:
         name, request = column.name, self.request
-        could_group = request.group != [] and 3 * len(column.distinct) <= len(column)
+        could_group = request.group != [] and 2 * len(column.distinct) <= len(column)
         could_group &= not column.is_empty.any()
         could_be_level = (
             request.level is None and column.is_number.all() and len(column.distinct) > 2
