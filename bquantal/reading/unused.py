@@ -200,7 +200,7 @@ class _Judge:
         return bool(not column.holds_numbers or (is_series.all() and (is_crossed or is_named)))
 
     def terms(self, column: Column) -> list[Terms]:
-        """The ways in which it could shift the curve: by its labels, or in step with its numbers."""
+        """How it could shift the curve: by its labels, or in step with its numbers."""
         codes, count = column.coded[0], len(column.distinct)
         if patterns.determines(self.strata, codes) and self.strata.max() < len(codes) / 2:
             return []
