@@ -9,7 +9,7 @@ import bquantal as bq
 from bquantal.cli import settings
 from bquantal.cli.commands import Command
 from bquantal.cli.given import Given
-from bquantal.cli.options import option, options
+from bquantal.cli.options import choice, flag_of, option, options
 from bquantal.cli.output import Table, output_options, plotted, show, take_output
 from bquantal.cli.prompt import events_text
 
@@ -27,17 +27,13 @@ _in_tables: dict[str, Any] = {"is_flag": True, "section": "Tables"}
 @option("history", help="List every event instead, with the estimate after each run.", **_in_tables)
 @options("confidence", "side", "interval", "absolute", "estimator", settings.method_options)
 @output_options
+@option("show", type=choice("runs", "curve"), help="What the plot shows.", section="Output")
+@options("plot_scale", "legend")
 def status(journal: str, **typed: Any) -> None:
     """Show the estimate so far."""
     output, given = take_output(typed), Given(typed)
     test = bq.Experiment.open(journal)
-    drawn, text = {}, None
-    if output["plot"]:
-        drawn = given.take("confidence", "interval")
-        for name in given.keys() & {"estimator", *settings.METHOD_SETTINGS}:
-            raise click.UsageError(
-                f"--plot follows the test's own estimator, and takes no --{name}."
-            )
+    drawn, text = _drawing(test, given, output["plot"]), None
     if given.keys() & {"history", "events"}:
         tables = [_events(test, given)]
         text = "\n".join([*test.describe(), events_text(tables[0].rows)])
@@ -51,6 +47,23 @@ def status(journal: str, **typed: Any) -> None:
         known = (f"{name} {value:.6g}" for name, value in working.items() if not math.isnan(value))
         lines.append(f"Working: {', '.join(known)}")
     show(lines, tables, plotted(test, **drawn), text=text, **output, **facts)
+
+
+def _drawing(test: Any, given: Given, plot: Any) -> dict[str, Any]:
+    """The options of `bq.plot`. A curve also shows the levels and bounds that were asked for."""
+    drawn = given.take("show", "plot_scale", "legend")
+    if not plot:
+        for name in drawn:
+            raise click.UsageError(f"{flag_of(name)} needs --plot.")
+        return {}
+    for name in given.keys() & {"estimator", *settings.METHOD_SETTINGS}:
+        raise click.UsageError(f"--plot follows the test's own estimator, and takes no --{name}.")
+    drawn |= given.take("confidence", "interval")
+    if scale := drawn.pop("plot_scale", None):
+        drawn["scale"] = scale
+    if drawn.get("show", "curve" if scale or test.has_band else "runs") == "curve":
+        drawn |= given.take("p", "side", "upper", "lower", "absolute")
+    return drawn
 
 
 def _events(test: Any, given: Given) -> Table:
