@@ -56,13 +56,14 @@ def _drawing(test: Any, given: Given, plot: Any) -> dict[str, Any]:
         for name in drawn:
             raise click.UsageError(f"{flag_of(name)} needs --plot.")
         return {}
-    for name in given.keys() & {"estimator", *settings.METHOD_SETTINGS}:
-        raise click.UsageError(f"--plot follows the test's own estimator, and takes no --{name}.")
     drawn |= given.take("confidence", "interval")
     if scale := drawn.pop("plot_scale", None):
         drawn["scale"] = scale
     if drawn.get("show", "curve" if scale or test.has_band else "runs") == "curve":
-        drawn |= given.take("p", "side", "upper", "lower", "absolute")
+        drawn |= given.take("upper", "lower") or given.take("p", "side")
+        drawn |= given.take("absolute", "estimator")
+    for name in given.keys() & {"estimator", *settings.METHOD_SETTINGS} - drawn.keys():
+        raise click.UsageError(f"This plot follows the test's own estimator, so takes no --{name}.")
     return drawn
 
 
