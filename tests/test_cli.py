@@ -1,17 +1,28 @@
 import csv
+import functools
 import io
 import json
+import re
+import shlex
 import signal
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from scipy import special, stats
 
 import bquantal as bq
 from bquantal.cli import main
 
 ASSAY = "dose,dead,n\n1,2,20\n2,7,20\n3,13,20\n4,18,20\n"
+GROUPS = "dose,dead,n,group\n" + "".join(
+    f"{dose},{dead},20,{group}\n"
+    for group, counts in {"雌性": (2, 7, 13, 18), "b": (1, 3, 8, 15)}.items()
+    for dose, dead in enumerate(counts, 1)
+)
+FLOORED = "dose,dead,n\n1,5,20\n2,5,20\n3,9,20\n4,16,20\n5,19,20\n"
+SEPARATED = "velocity,result\n800,no\n820,no\n840,yes\n860,yes\n"
 NEW = "new test.jsonl --design robbins-monro --location 10 --scale 1 --resolution 0.5"
 
 
@@ -21,8 +32,8 @@ def run(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("gc.set_threshold", lambda _: None)
 
     def run(command, file=ASSAY, typed=""):
-        (tmp_path / "assay.csv").write_text(file)
-        monkeypatch.setattr(sys, "argv", ["bquantal", *command.split()])
+        (tmp_path / "assay.csv").write_text(file, "utf-8")
+        monkeypatch.setattr(sys, "argv", ["bquantal", *shlex.split(command)])
         monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
         main()
         return capsys.readouterr().out
@@ -38,7 +49,7 @@ def test_fit_gives_the_librarys_numbers(run):
 
 
 def test_no_overlap_gives_a_labelled_bayesian_answer(run):
-    printed = run("fit assay.csv", "velocity,result\n800,no\n820,no\n840,yes\n860,yes\n")
+    printed = run("fit assay.csv", SEPARATED)
     for expected in ("no overlap", "820 to 840", "Bayesian", "credible interval"):
         assert expected in printed
 
@@ -80,6 +91,22 @@ def test_group_names_stay_text_in_csv(run):
         ("tell missing.jsonl 1", "No such file"),
         ("fit assay.csv --resolution 3", "give --design too"),
         ("new test.jsonl --location 1 --scale 1 --max-runs 9", "needs a half_width"),
+        ("fit assay.csv --link probit --local", "--link does not apply to --local"),
+        ("fit assay.csv --mixing 0.5", "--mixing does not apply"),
+        ("fit assay.csv --belief 0.5 1 2", "--belief needs --bayes"),
+        ("fit assay.csv --bayes --interval profile", "--interval does not apply to --bayes"),
+        ("fit assay.csv --bayes --prior location=exit(1)", "give a NumPyro distribution"),
+        ("fit assay.csv --bayes --prior location=Normal(0,-1)", "with valid numbers"),
+        ("fit assay.csv --upper 0.9 --side lower", "--side does not apply to any table"),
+        ("fit assay.csv --upper 99", "between 0 and 1"),
+        ("fit assay.csv --potency", "several groups"),
+        ("fit assay.csv --at temp", "not NAME=VALUE"),
+        ("fit assay.csv --at temp=3", "--at needs --location"),
+        ("fit assay.csv --json --csv", "only one of"),
+        ("fit assay.csv --legend none", "--legend needs --plot"),
+        ("allocate --location 1 --scale 1 --trials 9 --sheet a", "--sheet needs --pilot"),
+        ("simulate --design neyer --location 1 --scale 1 --measured", "needs --noise"),
+        ("compare --design neyer --location 1 --scale 1 --spread 2", "does not apply to neyer"),
         ("frobnicate", "No such command"),
     ],
 )
@@ -145,8 +172,7 @@ def test_an_open_limit_on_a_log_axis_is_null(run):
 
 @pytest.mark.parametrize("method", ["--bayes", "--robust"])
 def test_an_estimated_floor_works_with_every_method(run, method):
-    file = "dose,dead,n\n1,5,20\n2,5,20\n3,9,20\n4,16,20\n5,19,20\n"
-    assert "relative to the floor" in run(f"fit assay.csv {method} --floor estimate", file)
+    assert "relative to the floor" in run(f"fit assay.csv {method} --floor estimate", FLOORED)
 
 
 def test_a_journal_and_its_shot_list_give_one_answer(run):
@@ -165,3 +191,172 @@ def test_a_journal_and_its_shot_list_give_one_answer(run):
         assert [row["estimate"], row["upper"]] == pytest.approx([expected.estimate, expected.upper])
     (row,) = json.loads(run("status test.jsonl --side upper --interval profile --json"))["table"]
     assert row["upper"] < expected.upper
+
+
+def tables_of(printed):
+    return {name: each["table"] for name, each in json.loads(printed)["tables"].items()}
+
+
+def assert_same(rows, table):
+    """JSON has null for what is infinite."""
+    table = table.replace([np.inf, -np.inf, np.nan], None)
+    assert [{name: row[name] for name in table} for row in rows] == table.to_dict("records")
+
+
+def test_bounds_chances_and_coefficients_come_in_one_call(run):
+    asked = "--upper 0.99 --lower 0.01 --lower 0.1 --probability-at 2.5 --coefficients"
+    found = tables_of(run(f"fit assay.csv {asked} --confidence 0.9 --json"))
+    fit = bq.fit(bq.read("assay.csv"))
+    assert list(found) == ["bounds", "probability", "coefficients"]
+    assert_same(found["bounds"][:2], fit.quantile([0.01, 0.1], 0.9, side="lower"))
+    assert_same(found["bounds"][2:], fit.quantile(0.99, 0.9, side="upper"))
+    assert [row["side"] for row in found["bounds"]] == ["lower", "lower", "upper"]
+    assert_same(found["probability"], fit.probability(2.5, 0.9))
+    assert_same(found["coefficients"], fit.coefficients(0.9).reset_index())
+    rows = csv.DictReader(io.StringIO(run(f"fit assay.csv {asked} -p 0.5 --csv")))
+    assert {row["table"] for row in rows} == {"quantile", *found}
+
+
+def test_output_says_what_was_read(run):
+    printed, source = run("fit assay.csv"), bq.read("assay.csv").source
+    assert [printed.count(line) for line in source.describe()] == [1] * len(source.describe())
+    found = json.loads(run("fit assay.csv --json"))
+    assert (found["source"]["sha256"], found["level"]["name"]) == (source.sha256, "dose")
+
+
+def test_groups_have_their_scale_and_are_compared(run):
+    asked = "-p 0.5 --upper 0.9 --parallel-test"
+    found = tables_of(run(f"fit assay.csv {asked} --json", GROUPS))
+    fits = bq.fit(bq.read("assay.csv"))
+    for name in "quantile", "bounds":
+        assert [row["scale"] for row in found[name]] == fits.scale.tolist()
+    assert list(found["quantile"][0])[:6] == list(fits.quantile())
+    assert found["parallel_test"] == [fits.parallel_test()._asdict()]
+    assert " scale " in run("fit assay.csv", GROUPS)
+    rows = json.loads(run("fit assay.csv --reference b --json", GROUPS))["table"]
+    assert_same(rows, fits.potency("b"))
+
+
+def test_a_formula_brings_in_its_columns(run):
+    file = GROUPS.replace("group", "batch")
+    asked = "--location batch --at batch=b --versus batch=雌性 --tests --coefficients -p 0.9"
+    found = tables_of(run(f"fit assay.csv {asked} --json", file))
+    fit = bq.fit(bq.read("assay.csv", covariates=["batch"]), location="batch")
+    assert_same(found["contrast"], fit.contrast(0.9, at={"batch": "b"}, versus={"batch": "雌性"}))
+    assert_same(found["tests"], fit.tests().reset_index())
+    assert_same(found["coefficients"], fit.coefficients().reset_index())
+
+
+def test_a_posteriors_tables_come_from_the_draws_that_it_saves(run):
+    import arviz as az
+
+    asked = "--upper 0.9 --lower 0.1 --probability-at 825 --coefficients --save draws.nc"
+    found = tables_of(run(f"fit assay.csv --bayes {asked} --json", SEPARATED))
+    draws = az.from_netcdf("draws.nc").posterior
+    location, scale = (draws[name].values.ravel() for name in ("location", "scale"))
+    lower, upper = found["bounds"]
+    assert lower["lower"] == pytest.approx(np.quantile(location + scale * special.logit(0.1), 0.05))
+    assert upper["upper"] == pytest.approx(np.quantile(location + scale * special.logit(0.9), 0.95))
+    for row, values in (
+        (found["probability"][0], stats.logistic.cdf(825, location, scale)),
+        *zip(found["coefficients"], (location, scale), strict=True),
+    ):
+        expected = np.quantile(values, [0.5, 0.025, 0.975])
+        assert [row["estimate"], row["lower"], row["upper"]] == pytest.approx(expected)
+
+
+def test_a_console_that_lacks_a_names_characters_loses_no_data(run, monkeypatch):
+    for asked, written in ("", b"\\u96cc\\u6027"), ("--csv", "雌性".encode()):
+        console = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+        monkeypatch.setattr(sys, "stdout", console)
+        run(f"fit assay.csv {asked}", GROUPS)
+        assert written in console.buffer.getvalue()
+
+
+@pytest.fixture
+def arguments(run, monkeypatch):
+    """What a command passes to a function of the library, without the cost of running it."""
+
+    def arguments(function, command):
+        @functools.wraps(getattr(bq, function))
+        def stop(*given, **named):
+            raise InterruptedError(given, named)
+
+        with monkeypatch.context() as patch, pytest.raises(SystemExit) as ended:
+            patch.setattr(bq, function, stop)
+            run(command)
+        return ended.value.__context__.args
+
+    return arguments
+
+
+def test_priors_are_stated_in_three_ways(arguments):
+    def prior(words):
+        return arguments("posterior", f"fit assay.csv --bayes {words}")[1]["prior"]
+
+    belief = prior("--belief 0.5 2 3 --belief 0.9 none 6 --belief-confidence 0.8")
+    assert repr(belief) == repr(bq.Belief({0.5: (2, 3), 0.9: (None, 6)}, 0.8))
+    fake = prior("--fake 1 0.5 2 --fake 4 1.5 2")
+    assert (fake.level.tolist(), fake.responses.tolist()) == ([1, 4], [0.5, 1.5])
+    stated = prior("--prior 'location=Normal(-2, scale=3)' --prior scale=1.5")
+    assert (stated["location"].mean, stated["location"].variance, stated["scale"]) == (-2, 9, 1.5)
+
+
+def test_a_fits_model_reaches_the_library(arguments):
+    _, named = arguments("fit", "fit assay.csv --link logit --link probit --scale 1 --firth")
+    assert named == {"link": ["logit", "probit"], "scale": 1, "method": "firth"}
+    _, named = arguments("mrr1", "fit assay.csv --robust --model shatter-gap --monotone rising")
+    assert (type(named["model"]), named["monotone"]) == (bq.ShatterGap, "rising")
+    words = "--design 3pod --location 10 --scale 2 --design-p 0.9 --phase3-start 12 --upper 0.99"
+    design = arguments("fit", f"fit assay.csv {words}")[1]["design"]
+    assert repr(design) == repr(bq.designs.ThreePod(p=0.9, location=10, scale=2, phase3_start=12))
+
+
+def test_a_studys_settings_reach_the_library(arguments):
+    guess = "--design neyer --location 10 --scale 1"
+    words = "--runs 9 --runs 20 --guess 8 2 --true-link logit --true-link cauchit --true-scale 3"
+    (designs, truths), named = arguments("compare", f"compare {guess} {words} --estimate-p 0.9")
+    assert (list(designs), list(truths)) == (["neyer"], ["logit(10, 3)", "cauchit(10, 3)"])
+    assert (named["runs"], named["guesses"], named["p"]) == ([9, 20], {"(8, 2)": (8, 2)}, 0.9)
+    words = "--true-part 9 1 0.3 --true-part 12 2 0.7 --true-power 2 --noise 0.5 --requirement 13"
+    (_, truth), named = arguments("simulate", f"simulate {guess} {words}")
+    chance = np.dot([0.3, 0.7], stats.norm.cdf(11, [9, 12], [1, 2])) ** 2
+    assert (float(truth.truth(11.0)), truth.spread) == pytest.approx((chance, 0.5), rel=1e-5)
+    assert named["stop"].requirement == 13
+
+
+def advice_in(text):
+    """Each option that a message offers, with its value."""
+    return re.findall(r"--(?:method|trim|shots|location) \S*\w|--bayes|--robust", text)
+
+
+@pytest.mark.parametrize(
+    ("words", "file", "count"),
+    [
+        ("--method mle", SEPARATED, 3),
+        ("--method firth --floor estimate", FLOORED, 2),
+        ("--method spearman-karber --trim 0.01", ASSAY, 1),
+        ("--method mixed-mean --shots 6", SEPARATED, 1),
+        ("--method isotonic --probability-at 2", ASSAY, 1),
+    ],
+)
+def test_advice_works_when_typed(run, words, file, count):
+    with pytest.raises(SystemExit) as stop:
+        run(f"fit assay.csv {words}", file)
+    assert not re.search(r"bq\.|\w=", stop.value.code)
+    assert len(offers := [x for x in advice_in(stop.value.code) if x not in words]) == count
+    for offer in offers:
+        # It takes the place of the option that it changes.
+        changed = "--method" if offer in ("--bayes", "--robust") else offer.split()[0]
+        kept = re.sub(rf"{changed} \S+", "", words)
+        assert " by " in run(f"fit assay.csv {kept} {offer}", file)
+
+
+def test_advice_in_python_is_python():
+    data = bq.Data([800, 820, 840, 860], [0, 0, 1, 1])
+    with pytest.raises(bq.FitError) as error:
+        bq.fit(data)
+    assert "--" not in str(error.value)
+    offers = re.findall(r'method="[\w-]+"', str(error.value))
+    estimates = [eval(f"bq.fit(data, {offer})").quantile().estimate[0] for offer in offers]
+    assert estimates == pytest.approx([830, 830])
