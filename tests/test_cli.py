@@ -282,8 +282,8 @@ def arguments(run, monkeypatch):
         def stop(*given, **named):
             raise InterruptedError(given, named)
 
-        with monkeypatch.context() as patch, pytest.raises(SystemExit) as ended:
-            patch.setattr(bq, function, stop)
+        monkeypatch.setattr(bq, function, stop)
+        with pytest.raises(SystemExit) as ended:
             run(command)
         return ended.value.__context__.args
 
@@ -344,7 +344,8 @@ def test_advice_works_when_typed(run, words, file, count):
     with pytest.raises(SystemExit) as stop:
         run(f"fit assay.csv {words}", file)
     assert not re.search(r"bq\.|\w=", stop.value.code)
-    assert len(offers := [x for x in advice_in(stop.value.code) if x not in words]) == count
+    offers = [offer for offer in advice_in(stop.value.code) if offer not in words]
+    assert len(offers) == count
     for offer in offers:
         # It takes the place of the option that it changes.
         changed = "--method" if offer in ("--bayes", "--robust") else offer.split()[0]

@@ -48,6 +48,11 @@ def chance_table(stored: StoredPosterior, levels: Any, asked: Confidence, at: An
         draws, remarks, labels, whose = _by_setting(stored, levels, at)
     else:
         checks.require(at is None, "at", at, "the posterior has no location or scale formula")
+        if (known := stored.curve_levels) is not None:
+            # The ends are the tested levels, up to rounding.
+            low, high = known[[0, -1]] + np.array([-1e-9, 1e-9]) * np.ptp(known)
+            rule = f"a robust posterior has its curve from {known[0]:g} to {known[-1]:g}"
+            checks.require_rows((levels >= low) & (levels <= high), "level", levels, rule)
         indices, whose = range(len(stored.groups)), ""
         draws = (chance_draws(stored, index, levels) for index in indices)
         remarks = [each for index in indices for each in _beyond(stored, index, levels)]
@@ -85,12 +90,10 @@ def _by_setting(stored: StoredPosterior, levels: Floats, at: Any) -> tuple[Any, 
 def chance_draws(stored: StoredPosterior, index: int, levels: Floats) -> Floats:
     """The probability of a response in one group, as (draw, level). It takes no formulas."""
     log = bool(stored.attrs["log"])
-    if (kept := stored.curve_levels) is not None:
-        rule = f"a robust posterior has its curve from {kept[0]:g} to {kept[-1]:g}"
-        within = (levels >= kept[0]) & (levels <= kept[-1]) | np.isclose(levels, kept[0], 1e-12, 0)
-        checks.require_rows(within | np.isclose(levels, kept[-1], 1e-12, 0), "level", levels, rule)
-        x, grid = to_axis(levels, log), to_axis(kept, log)
-        return np.array([np.interp(x, grid, curve) for curve in stored.draws("curve", index)])
+    if (known := stored.curve_levels) is not None:
+        place = np.interp(to_axis(levels, log), to_axis(known, log), range(len(known)))
+        curves, before = stored.draws("curve", index), np.minimum(place.astype(int), len(known) - 2)
+        return curves[:, before] + (place - before) * (curves[:, before + 1] - curves[:, before])
     if not all(stored.links):
         raise InputError("This posterior's curve is your own code, which its draws do not hold.")
     location, scale = (stored.draws(name, index)[:, None] for name in ("location", "scale"))

@@ -135,9 +135,8 @@ def analyse(file: str, **typed: Any) -> Answer:
             lines = [error.cause, *_model_free_advice(error, model), _BAYESIAN_INSTEAD]
             result = _posterior(data, model, given)
     described, tables, asked = questions.answer(data, result, model, given)
-    read = data.source.describe() if data.source else []
-    lines = [line for line in read if line not in described] + lines + described
-    return Answer(data, result, lines, tables, asked)
+    read = [line for line in data.source.describe() if line not in described]
+    return Answer(data, result, lines + described + read, tables, asked)
 
 
 def _check_combinations(given: Given) -> None:
@@ -201,7 +200,8 @@ def _fitted(data: Any, model: dict[str, Any], given: Given) -> Any:
     result = function(data, **model | own)
     none_fitted = isinstance(result, bq.GroupedFit) and len(result.failures) == len(result)
     if none_fitted and function is bq.fit and not method and not questions.has_only_shares(result):
-        raise bq.FitError("No maximum-likelihood estimate exists for any group.", "every-group")
+        cause = "No maximum-likelihood estimate exists for any group."
+        raise bq.FitError(cause, "every-group", "Use --method mle to see why, or --bayes.")
     return result
 
 
@@ -214,7 +214,7 @@ def _suits_a_posterior(model: dict[str, Any], given: Given) -> bool:
 def _posterior(data: Any, model: dict[str, Any], given: Given) -> Any:
     given.take("bayes")
     own = with_prior(given.take(*PRIOR))
-    own |= given.take_for(bq.posterior, but=["p", "at", *model])
+    own |= given.take_for(bq.posterior, but=["p", "at", *PRIOR, *model])
     path = given.value("save")
     given.refuse_rest("does not apply to --bayes", besides=questions.OF_POSTERIORS)
     own.setdefault("pointwise", path is not None or "robust" in given)

@@ -43,8 +43,9 @@ class Table(NamedTuple):
 
     @property
     def caption(self) -> str:
-        method = self.rows.attrs.get("method")
-        return f"{self.title} by {method}" if method else self.title
+        level, method = map(self.rows.attrs.get, ("level", "method"))
+        title = f"{self.title} of {level}" if level and self.title.endswith("L_p") else self.title
+        return f"{title} by {method}" if method else title
 
 
 def form_of(form: str | None, as_json: bool, as_csv: bool, **_: Any) -> str:

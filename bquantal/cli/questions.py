@@ -53,16 +53,17 @@ def answer(
     data: Any, result: Any, model: dict[str, Any], given: Given
 ) -> tuple[list[str], list[Table], dict[str, Any]]:
     """The result's sentences, the tables that were asked for, and the options of its plot."""
+    # A plot marks either bounds or intervals.
+    drawn = [*given.keys() & {"upper", "lower"}] or ["p", "side"]
     if is_posterior(result):
         lines, tables = bq.summary(result).describe(), [*_of_posterior(result, given)]
-        asked = {name: given[name] for name in ("confidence", "side", "at") if name in given}
     elif has_only_shares(result):
-        (lines, tables), asked = _of_single_levels(result, given), {}
+        lines, tables = _of_single_levels(result, given)
     else:
-        lines, tables = result.describe(), [*_of_fit(data, result, model, given)]
-        asked = {name: given[name] for name in (*_LIMITS, "absolute", "at") if name in given}
-        asked |= {"p": shares(given)} if given.keys() & {"p", "upper", "lower"} else {}
-        lines += _gaps(result, tables)
+        tables = [*_of_fit(data, result, model, given)]
+        lines = result.describe() + _gaps(result, tables)
+        drawn += ["interval", "absolute"]
+    asked = {name: given[name] for name in (*drawn, "confidence", "at") if name in given}
     given.refuse_rest("does not apply to any table that was asked for")
     return lines, tables, asked
 
@@ -96,7 +97,7 @@ def _of_fit(data: Any, result: Any, model: dict[str, Any], given: Given) -> Iter
     if given.value("coefficients"):
         yield _indexed("coefficients", "Coefficients", result.coefficients(**given.take(*_LIMITS)))
     if given.value("tests"):
-        yield _indexed("tests", "Terms,", result.tests())
+        yield _indexed("tests", "Each term's effect", result.tests())
     if given.value("compare_links"):
         yield _compared_links(data, model, given, log)
     elif is_grouped and isinstance(model.get("link"), list):
@@ -222,7 +223,7 @@ def _of_single_levels(result: Any, given: Given) -> tuple[list[str], list[Table]
 
 def facts_of(data: Any, result: Any) -> dict[str, Any]:
     """What JSON has besides the tables, so that no program need parse the sentences."""
-    facts = {"source": data.source and dataclasses.asdict(data.source)}
+    facts = {"source": dataclasses.asdict(data.source)}
     facts["level"] = data.label._asdict()
     if isinstance(result, bq.GroupedFit):
         if result.method in MODEL_FREE:

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from bquantal.analysis.inference_data import StoredPosterior
+from bquantal.analysis.posterior_tables import chance_draws
 from bquantal.analysis.summary import summary
 from bquantal.core import checks
-from bquantal.core.axis import Axis, to_axis
 from bquantal.core.checks import Floats
-from bquantal.core.evaluation import host_chances
 from bquantal.core.table import Confidence
 from bquantal.models.asymptotes import Asymptotes
 from bquantal.plots import legends, marks, scales, settings
@@ -40,7 +39,7 @@ def posterior(
         series = Series(stored.data(index), table_of, None, _TITLE)
         series.setting = {} if name is None else {"group": name}
         series.asymptotes = _typical(stored.asymptotes(index))
-        series.trace = partial(_band, partial(_chances, stored, index), asked.confidence)
+        series.trace = partial(_band, partial(chance_draws, stored, index), asked.confidence)
         if stored.curve_levels is not None:
             series.domain = stored.curve_levels.min(), stored.curve_levels.max()
         scene.series.append(series)
@@ -72,22 +71,6 @@ def _band(chances: Callable[[Floats], Floats], confidence: Confidence, levels: F
     pieces = 1 + len(chances(levels[:1])) * len(levels) // _MOST_VALUES_AT_ONCE
     parts = np.array_split(levels, min(pieces, len(levels)))
     return np.hstack([np.quantile(chances(part), confidence.chances, axis=0) for part in parts])
-
-
-def _chances(stored: StoredPosterior, index: int, levels: Floats) -> Floats:
-    """As (draw, level)."""
-    log = bool(stored.attrs["log"])
-    if (known := stored.curve_levels) is not None:
-        place = np.interp(to_axis(levels, log), to_axis(known, log), range(len(known)))
-        curves, before = stored.draws("curve", index), np.minimum(place.astype(int), len(known) - 2)
-        return curves[:, before] + (place - before) * (curves[:, before + 1] - curves[:, before])
-    location, scale = (stored.draws(name, index)[:, None] for name in ("location", "scale"))
-    z = Axis(to_axis(location, log), scale, log).standardize(levels)
-    chosen = stored.draws("link_index", index)
-    for number, link in enumerate(stored.links):
-        rows = slice(None) if chosen is None else chosen == number
-        z[rows] = host_chances(link, z[rows])
-    return stored.asymptotes(index).absolute(z)
 
 
 def _of_formulas(stored: StoredPosterior, scene: Scene, at: Any) -> Scene:
