@@ -117,7 +117,7 @@ def test_the_defaults_in_the_help_are_pythons(command):
     for name, option in parameters(command).items():
         shown = option.default
         if type(shown) in (int, float, str) and (command, name) not in OTHER_DEFAULTS:
-            signatures = (inspect.signature(function).parameters for function in CALLS[command])
+            signatures = map(arguments_of, CALLS[command])
             defaults = {each[name].default for each in signatures if name in each}
             assert defaults - {None, inspect.Parameter.empty} <= {shown}, name
 

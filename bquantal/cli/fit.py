@@ -194,7 +194,7 @@ def _fitted(data: Any, model: dict[str, Any], given: Given) -> Any:
     given.taken -= model.keys() - set(arguments_of(function))
     own = given.take_for(function, but=given.taken) | ({"method": method} if method else {})
     for left in given.left(questions.OPTIONS):
-        if left in arguments_of(bq.posterior) + list(PRIOR) and left not in model:
+        if left in {*arguments_of(bq.posterior), *PRIOR} and left not in model:
             given.needs(left, "bayes")
     given.refuse_rest(f"does not apply to {name}", besides=questions.OPTIONS)
     result = function(data, **model | own)

@@ -1,6 +1,7 @@
 """The options that were typed, so that each takes effect or is refused by name."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -52,8 +53,11 @@ class Given(dict[str, Any]):
                 raise click.UsageError(f"{flag_of(name)} cannot be combined with {flag_of(other)}.")
 
 
-def arguments_of(function: Callable[..., Any]) -> list[str]:
-    parameters = inspect.signature(function).parameters.values()
-    return [
-        each.name for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
-    ]
+def arguments_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """Those that have names. Annotations may name modules that are not imported yet."""
+    parameters = inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
+    return {
+        name: each
+        for name, each in parameters.items()
+        if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+    }
