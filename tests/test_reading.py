@@ -419,7 +419,7 @@ def test_every_result_says_what_it_used(read, tmp_path):
     assert data.source.describe() == [
         f"Read 8 rows of {tmp_path / 'assay.csv'}: level 'Dose (mg)'; responses 'dead'; "
         "trials 'n'; group 'lot'; rows chosen by 'Valid'.",
-        "Left out 1 row (line 10): 'Valid' must be 'Y'.",
+        "Left out 1 row (line 10): only those where 'Valid' is 'Y' count.",
         "Columns not used: 'by'.",
     ]
     fits, free = bq.fit(data), bq.fit(data, method="isotonic")

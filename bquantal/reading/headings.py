@@ -66,7 +66,9 @@ READINGS = vocabulary("cq ct")
 def words(name: str) -> list[str]:
     """The words of a heading, without its unit or the name of PsychoPy's default loop."""
     bare = re.sub(r"^trials(_\d+)?\.(?=\w)|\(.*?\)|\[.*?\]", " ", normal(name))
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", bare).casefold())
+    return re.findall(
+        r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[Rr]ep)(?=\d)", " ", bare).casefold()
+    )
 
 
 def has(name: str, wanted: frozenset[str]) -> bool:
@@ -101,6 +103,8 @@ def suggests(name: str, role: str, rarer: bool = False) -> bool:
         return False
     if len(parts) == 1:
         return parts <= own
+    if role == "level" and parts & AFTER_EFFECTS:
+        return False
     # "No response" may count the opposite of "No. responses".
     if role == "responses" and (parts & _NEGATIONS or re.match(r"(?i)\s*no[\s_-]+(?!of\b)", name)):
         return False

@@ -157,7 +157,7 @@ def _fractions(column: Column, request: Request) -> Outcomes:
     trials = second + first * are_misses
     if (bad := first > trials).any():
         raise InputError(f"{column.quoted(bad)}: more responses than trials.")
-    return Outcomes(first, trials, f"counted by the first number in each cell of {column.name!r}")
+    return Outcomes(first, trials, "counted by the first number of a cell such as 7/8")
 
 
 def _marked(column: Column, word: Any, request: Request) -> Outcomes:

@@ -159,6 +159,10 @@ def _responses(sheet: Sheet, roles: Roles, request: Request) -> int:
         i for i in free if request.nondetects and headings.has(sheet.header[i], headings.READINGS)
     ]
     found = readings or _candidates(sheet, roles, "responses")
+    if len(found) > 1:
+        found = [i for i in found if _could_respond(sheet.columns[i], request)] or found
+        if not headings.suggests(sheet.header[found[0]], "responses"):
+            found = [i for i in found if sheet.columns[i].holds_numbers] or found
     found = found or [i for i in free if holds_fractions(sheet.columns[i])]
     chosen = _only(sheet, found, "responses", request)
     if chosen is None:
@@ -170,6 +174,7 @@ def _responses(sheet: Sheet, roles: Roles, request: Request) -> int:
             for i in free
             if i not in taken
             and sheet.header[i] not in shares
+            and sheet.columns[i].varies
             and _could_respond(sheet.columns[i], request)
         ]
         others.sort(key=lambda i: not sheet.columns[i].holds_numbers)
@@ -186,8 +191,11 @@ def _responses(sheet: Sheet, roles: Roles, request: Request) -> int:
 
 def _could_respond(column: Column, request: Request) -> bool:
     if not column.holds_numbers:
-        return len(set(column.distinct) - {""}) == 2 or (
-            request.nondetects and column.is_number.any()
+        is_reading = request.nondetects and column.is_number.any()
+        return (
+            is_reading
+            or holds_fractions(column)
+            or len(column.take(~column.is_missing).distinct) <= 4
         )
     values = column.values[column.is_number]
     are_counts = (values >= 0).all() and (values % 1 == 0).all()
@@ -198,7 +206,11 @@ def _none_found(sheet: Sheet, others: list[int], role: str, hint: str, request: 
     cause = f"Found no column for the {role} among {listed(sheet.header)}.{hint}"
     if not others:
         return InputError(cause, advice=f"Name it with {option(role)}")
-    return request.question(cause, {"": [{role: sheet.header[i]} for i in others[:_MOST_CHOICES]]})
+    names = [sheet.header[i] for i in others]
+    replicates = [name for name in names if headings.has(name, headings.REPLICATES)]
+    if role == "responses" and len(replicates) > 1:
+        return request.question(cause, {"to use each": {role: replicates, "group": False}})
+    return request.question(cause, {"": [{role: name} for name in names[:_MOST_CHOICES]]})
 
 
 def _require_clear_counts(sheet: Sheet, roles: Roles, request: Request) -> None:

@@ -18,9 +18,9 @@ from bquantal.reading.sheet import Sheet
 
 _SUMMARY = re.compile(
     r"(?i)((grand|sub)[ -]?)?totals?:?"
-    r"|(sum|mean|average|avg|median|st\.? ?dev|std|[le][cd]\d\d|v50):?"
+    r"|(sum|mean|average|avg|median|st\.? ?dev|sd|[le][cd]\d\d|v50):?"
 )
-_SUMMARY_HINTS = ("total", "sum", "mean", "av", "median", "st", "lc", "ld", "ec", "ed", "v50")
+_SUMMARY_HINTS = ("total", "sum", "mean", "av", "median", "st", "sd", "lc", "ld", "ec", "ed", "v50")
 
 
 class Selection:
@@ -65,9 +65,9 @@ def select(sheet: Sheet, roles: Roles, request: Request) -> Selection:
     for name, index in roles.where.items():
         column, wanted = sheet.columns[index], request.where[name]
         _require_no_errors(column, rows.kept, None)
-        reason = f"{column.name!r} must be {' or '.join(map(repr, wanted))}"
-        reason = reason.replace("must be 'not ", "must not be '").replace(" or 'not ", " nor '")
-        rows.leave(~_wanted(column, wanted), reason)
+        rows.leave(
+            ~_wanted(column, wanted), f"only those where {column.name!r} is {listed(wanted)} count"
+        )
     if request.hidden_rows is None and len(sheet.hidden):
         _require_none_hidden(rows, request)
     needed = roles.used + group_candidates(sheet, roles) * (request.group is None)
@@ -96,56 +96,78 @@ def _may_be_merged(index: int, sheet: Sheet, roles: Roles) -> bool:
 def _leave_what_is_not_data(rows: Selection, roles: Roles, request: Request) -> None:
     sheet = rows.sheet
     level, results = sheet.columns[roles.level], sheet.columns[roles.responses]
-    counts = [sheet.columns[i] for i in roles.counted[1:]]
-    is_summary = _labelled_as_summary(sheet, roles, request)
-    has_result = ~results.is_missing | request.nondetects
-    is_whole = level.is_number & has_result & ~is_summary
+    is_whole = level.is_number & (~results.is_missing | request.nondetects)
+    is_summary = _labelled_as_summary(sheet, roles, is_whole, request)
+    is_whole &= ~is_summary
     if is_whole.all():
         return
-    # Only the few rows that are not whole are looked at in full.
-    odd = np.flatnonzero(~is_whole)
+    odd = _OddRows(sheet, roles, is_whole)
+    rows.kept &= ~odd.is_blank
+    if is_whole.any():
+        first = np.argmax(~odd.is_blank & ~odd.is_empty)
+        if odd.is_prose[first] and not odd.is_blank[:first].any():
+            rows.unit = str(level.cell(first)).strip("()[]").strip("-")
+            rows.leave(np.arange(len(level)) == first, "a row of units")
+        is_comment = sheet.columns[0].matching("#", lambda cell: cell.startswith("#"))
+        rows.leave(is_comment & odd.is_prose & ~odd.has_error, "a comment")
+        is_summary |= odd.under_the_table(is_summary)
+        _require_one_table(level, rows.kept & odd.is_prose & ~is_summary)
+    rows.leave(is_summary, "a summary, not data")
+    rows.leave(odd.is_empty & ~odd.has_error, "neither a level nor a response")
 
-    def in_any(columns: list[Column], test: Any) -> np.ndarray:
-        found = np.zeros(len(is_whole), bool)
-        found[odd] = np.any([test(column.take(odd)) for column in columns], axis=0)
+
+class _OddRows:
+    """The rows that lack a level or a response. Only these few are looked at in full.
+
+    Attributes:
+        is_blank, is_empty: With nothing at all; with nothing where the level and counts belong.
+        is_prose: With words there, none of which is a result.
+    """
+
+    def __init__(self, sheet: Sheet, roles: Roles, is_whole: np.ndarray) -> None:
+        self._sheet, self._roles, self._is_whole = sheet, roles, is_whole
+        counted = [sheet.columns[i] for i in roles.counted]
+        self.is_blank = self._in_none(sheet.columns, lambda column: ~column.is_empty)
+        self.is_empty = self._in_none(counted, lambda column: ~column.is_missing)
+        self.has_error = ~is_whole & ~self._in_none(sheet.columns, lambda column: column.is_error)
+        self.is_prose = self._in_none(counted, lambda column: column.is_number | column.is_error)
+        self.is_prose &= ~self.is_empty & ~self._has_result(is_whole)
+
+    def _in_none(self, columns: list[Column], test: Any) -> np.ndarray:
+        found, odd = ~self._is_whole, np.flatnonzero(~self._is_whole)
+        found[odd] = ~np.any([test(column.take(odd)) for column in columns], axis=0)
         return found
 
-    is_blank = ~is_whole & ~in_any(sheet.columns, lambda column: ~column.is_empty)
-    rows.kept &= ~is_blank
-    is_sound = ~is_whole & ~in_any([level, *counts], lambda column: column.is_error)
-    is_empty = is_sound & ~in_any([level, *counts], lambda column: ~column.is_missing)
-    has_error = in_any(sheet.columns, lambda column: column.is_error)
-    place, whole = np.arange(len(is_whole)), np.flatnonzero(is_whole)
-    if len(whole):
-        seen = set(map(plain, results.take(is_whole).distinct))
-        is_result = in_any(
-            [results], lambda column: column.mapped(lambda cell: plain(cell) in seen)
-        )
-        is_result &= ~results.is_missing
-        is_prose = (
-            is_sound & ~is_result & ~in_any([level, *counts], lambda column: column.is_number)
-        )
-        above = np.flatnonzero(is_prose & ~is_empty & (place < whole[0]))
-        if len(above) and not is_blank[: above[0]].any():
-            rows.unit = str(level.cell(above[0])).strip("()[]").strip("-")
-            rows.leave(place == above[0], "a row of units")
-        is_comment = sheet.columns[0].matching("#", lambda cell: cell.startswith("#"))
-        rows.leave(is_comment & is_prose & ~has_error, "a comment")
-        # Under a blank line, a label marks a summary, unless the rest of its row could be data.
-        could_count = is_result
+    def _has_result(self, table: np.ndarray) -> np.ndarray:
+        """Whether the response is one that the rows of the `table` have too."""
+        results = self._sheet.columns[self._roles.responses]
+        seen = set(map(plain, results.take(table & ~results.is_missing).distinct))
+        return results.mapped(lambda cell: plain(cell) in seen)
+
+    def under_the_table(self, is_summary: np.ndarray) -> np.ndarray:
+        """Words or sums under the last row of data, and a block under a blank line that starts
+        with a label where numbers belong."""
+        columns, roles, whole = self._sheet.columns, self._roles, np.flatnonzero(self._is_whole)
+        place = np.arange(len(self._is_whole))
+        found = (place > whole[-1]) & self.is_prose
         if roles.trials is not None:
-            could_count = results.is_number & sheet.columns[roles.trials].is_number
-        is_below = place > whole[-1]
-        is_apart = np.logical_or.accumulate(is_blank & is_below)
-        numeric = [each for each in sheet.columns if each.take(whole[:1000]).is_number.all()]
-        has_label = in_any(numeric, lambda column: ~column.is_number & ~column.is_missing)
-        is_summary |= is_below & (
-            (is_prose & ~is_empty) | (is_apart & is_sound & has_label & ~could_count)
+            counts = [columns[i].values for i in (roles.responses, roles.trials)]
+            are_sums = np.all([each == np.nansum(each[whole]) for each in counts], axis=0)
+            found |= (place > whole[-1]) & are_sums & (len(whole) > 1)
+        is_apart = np.logical_or.accumulate(self.is_blank & (place > whole[0]))
+        table = self._is_whole & ~is_apart
+        head = np.flatnonzero(table)[:1000]
+        numeric = [each for each in columns if each.take(head).is_number.all()]
+        has_label = np.any(
+            [~each.is_number & ~each.is_missing & ~each.is_error for each in numeric], axis=0
         )
-        is_summary |= is_apart & is_empty & is_summary[is_below].any()
-        _require_one_table(level, rows.kept & is_prose & ~is_empty & ~is_summary)
-    rows.leave(is_summary, "a summary, not data")
-    rows.leave(is_empty & ~has_error, "neither a level nor a response")
+        could_count = self._has_result(table)
+        if roles.trials is not None:
+            could_count = columns[roles.responses].is_number & columns[roles.trials].is_number
+        last = place[self._is_whole & ~(has_label & is_apart)][-1]
+        is_under = np.logical_or.accumulate(self.is_blank & (place > last))
+        starts = is_under & (is_summary | (has_label & ~could_count))
+        return found | np.logical_or.accumulate(starts)
 
 
 def _require_one_table(level: Column, is_between: np.ndarray) -> None:
@@ -156,7 +178,9 @@ def _require_one_table(level: Column, is_between: np.ndarray) -> None:
         )
 
 
-def _labelled_as_summary(sheet: Sheet, roles: Roles, request: Request) -> np.ndarray:
+def _labelled_as_summary(
+    sheet: Sheet, roles: Roles, is_whole: np.ndarray, request: Request
+) -> np.ndarray:
     """A totals row has its label at the left, and there it could pass for a group or a remark."""
     level = sheet.columns[roles.level]
     found = np.zeros(len(level), bool)
@@ -164,9 +188,9 @@ def _labelled_as_summary(sheet: Sheet, roles: Roles, request: Request) -> np.nda
         labelled = column.matching(_SUMMARY_HINTS, _SUMMARY.fullmatch)
         if not labelled.any():
             continue
-        found |= labelled & ~level.is_number
-        doubtful = labelled & level.is_number
-        below = doubtful & ~np.logical_or.accumulate((level.is_number & ~labelled)[::-1])[::-1]
+        found |= labelled & ~is_whole
+        doubtful = labelled & is_whole
+        below = doubtful & ~np.logical_or.accumulate((is_whole & ~labelled)[::-1])[::-1]
         if len(column.take(doubtful).distinct) == doubtful.sum() == below.sum():
             found |= doubtful
         elif index not in [*roles.ignored, *roles.where.values()] and not (

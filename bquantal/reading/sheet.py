@@ -15,7 +15,13 @@ from bquantal.reading.cells import Column, number
 from bquantal.reading.request import Request
 
 HEADER_WITHIN = 100
-_LEVEL_HEADING = re.compile(r"(?:1\s*:\s*)?([-+\u2212]?[\d.,]+(?:[eE][-+]?\d+)?)\s*([^\d\s.,:].*)?")
+_UNITS = ("volts", "amps", "copies")
+_RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻\u2212", "0123456789--")
+_LEVEL_HEADING = re.compile(
+    r"(?:(?P<control>control|untreated|vehicle)|10(?:\^|\*\*|(?=-))(?P<power>[-+]?\d+)"
+    r"|(?:1 ?: ?)?(?P<number>[-+]?[\d.,]+(?:e[-+]?\d+)?) ?(?P<unit>(?:[^\W\d_]|%).*)?)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,7 @@ def find_header(rows: Iterable[tuple[int, list[str]]], request: Request) -> Head
     """
     sure: Header | None = None
     possible: list[Header] = []
+    is_above_data = True
     for line, cells in rows:
         if sum(map(bool, cells)) < 2:
             continue
@@ -107,20 +114,19 @@ def find_header(rows: Iterable[tuple[int, list[str]]], request: Request) -> Head
         if sure and numeric:
             break
         if _names_both(cells, request):
-            # A row of units, such as "Volts" and "hits", does not replace the row above it.
-            is_units = sure and sure.line == line - 1 and _width(cells) <= _width(sure.cells)
-            sure = sure if is_units and _is_units(cells) else Header(line, cells, True)
-        elif not numeric or numeric[-1] == 0 or level_headings(cells):
+            # A row of units, such as "volts" and "hits", does not replace the row above it.
+            if not (
+                sure and sure.line == line - 1 and any(cell.lower() in _UNITS for cell in cells)
+            ):
+                sure = Header(line, cells, True)
+        elif not numeric or numeric[-1] == 0 or (is_above_data and level_headings(cells)):
             possible.append(Header(line, cells, False))
+        is_above_data &= len(numeric) < 3
     return sure or max(possible, key=lambda row: _width(row.cells), default=None)
 
 
 def _width(cells: list[str]) -> int:
     return sum(map(bool, cells))
-
-
-def _is_units(cells: list[str]) -> bool:
-    return any(cell.casefold() in ("volts", "amps", "copies", "x") for cell in cells)
 
 
 def _names_both(cells: list[str], request: Request) -> bool:
@@ -135,11 +141,19 @@ def _names_both(cells: list[str], request: Request) -> bool:
 
 
 def level_headings(header: Sequence[str]) -> dict[int, tuple[str, str]]:
-    """The number and unit of each heading, if three or more are levels in order, after a label."""
-    parts = {i: _LEVEL_HEADING.fullmatch(name) for i, name in enumerate(header)}
-    found = {i: (match[1], match[2] or "") for i, match in parts.items() if match}
+    """The number and unit of each heading, if three or more are levels in order, after a label.
+
+    A control is level 0, 10^-2 is 0.01, and the dilution 1:20 is 20.
+    """
+    found = {}
+    for i, name in enumerate(header):
+        if parts := _LEVEL_HEADING.fullmatch(
+            re.sub("^10(?=[⁰¹²³⁴-⁹⁻])", "10^", name).translate(_RAISED)
+        ):
+            text = f"1e{parts['power']}" if parts["power"] else parts["number"] or "0"
+            found[i] = text, parts["unit"] or ""
     if len(found) < 3 or 0 in found or len({unit for _, unit in found.values()} - {""}) > 1:
         return {}
     values = np.array([number(text.replace(",", ".")) for text, _ in found.values()])
     steps = np.diff(values[values != 0])
-    return found if (steps > 0).all() or (steps < 0).all() else {}
+    return found if len(steps) and ((steps > 0).all() or (steps < 0).all()) else {}

@@ -32,7 +32,9 @@ def require_harmless(sheet: Sheet, roles: Roles, data: Data, request: Request) -
         column = whole.take(rows)
         if not column.varies or judge.only_numbers_rows(whole):
             continue
-        if judge.restates_outcome(column) or judge.is_settled(column):
+        if judge.is_settled(column):
+            continue
+        if judge.restates_outcome(column) and not judge.tracks_level(column):
             continue
         if question := validity.question_on(whole, request, by_shape=True):
             raise question
@@ -84,12 +86,8 @@ class _Judge:
     def only_numbers_rows(self, column: Column) -> bool:
         """Specimens are often numbered after sorting by outcome, which says nothing of a cause."""
         is_counter = self.is_single and headings.has(column.name, headings.INCIDENTAL)
-        if headings.suggests(column.name, "level") or headings.has(
-            self.level_name, headings.CONDITIONS
-        ):
-            return patterns.steps_by_one(column) == 1 and not headings.suggests(
-                column.name, "level"
-            )
+        if headings.suggests(column.name, "level"):
+            return False
         return patterns.is_running(column) or (is_counter and patterns.steps_by_one(column) >= 0.5)
 
     def restates_outcome(self, column: Column) -> bool:
@@ -119,7 +117,7 @@ class _Judge:
         if headings.is_outcome(name):
             return bool(request.responses) or not headings.suggests(name, "responses")
         return self._converts_level(column) or (
-            request.level is not None and self._tracks_level(column)
+            request.level is not None and self.tracks_level(column)
         )
 
     def require_no_rival(self, column: Column) -> None:
@@ -136,7 +134,7 @@ class _Judge:
                 and not headings.has(name, headings.INCIDENTAL)
                 and len(column.distinct) > len(np.unique(self.data.level))
             )
-            if is_namesake or is_likelier or self._tracks_level(column):
+            if is_namesake or is_likelier or self.tracks_level(column):
                 raise self._either("level", self.level_name, name)
 
     def _either(self, role: str, chosen: str, other: str) -> OpenQuestionError:
@@ -148,7 +146,7 @@ class _Judge:
         level, values = self.data.level, column.values
         if not column.holds_numbers or not np.ptp(level):
             return False
-        if self._tracks_level(column):
+        if self.tracks_level(column):
             return np.allclose(values, level, 1e-9, 0)
         with np.errstate(all="ignore"):
             pairs = (
@@ -159,7 +157,7 @@ class _Judge:
             )
         return any(abs(patterns.correlation(*pair)) > 0.9999 for pair in pairs)
 
-    def _tracks_level(self, column: Column) -> bool:
+    def tracks_level(self, column: Column) -> bool:
         """Nearly the same numbers, as aimed and measured levels are."""
         level, values = self.data.level, column.values
         if not column.holds_numbers or patterns.correlation(level, values) < 0.6:
@@ -188,12 +186,15 @@ class _Judge:
             return False
         rows = pd.DataFrame({"stratum": self.strata, "label": codes, "level": self.data.level})
         pairs = rows.drop_duplicates()
-        is_series = pairs.groupby(["stratum", "label"]).size() >= _LEVELS_OF_A_SERIES
+        sizes = pairs.groupby(["stratum", "label"]).size()
+        is_block = patterns.is_in_blocks(_codes(self.strata, codes))
+        # Two levels make a series too, if every name heads a block of its own.
+        is_short = is_block and sizes.min() == 2 and not (column.holds_numbers or self.is_single)
+        is_series = sizes >= _LEVELS_OF_A_SERIES - is_short
         if is_series.groupby("stratum").sum().max() < 2:
             return False
         if self.is_single:
             # Any label that is scattered among single specimens meets several levels.
-            is_block = patterns.is_in_blocks(_codes(self.strata, codes))
             return is_block and (is_named or not column.holds_numbers)
         # Numbers, such as hours, can repeat by chance, but hardly with the same levels.
         is_crossed = 2 * len(pairs[["stratum", "level"]].drop_duplicates()) <= len(pairs) + 2

@@ -26,7 +26,7 @@ _MOST_MARKS = 6
 def question_on(
     column: Column, request: Request, by_shape: bool = False
 ) -> OpenQuestionError | None:
-    """By its heading or its words. With `by_shape`, any yes or no that singles out a few rows."""
+    """By heading or words; with `by_shape`, by any yes, no or OK that singles out a few rows."""
     flagged = column.matching(_HINTS, _REMARK.search)
     if not flagged.any() or flagged.all():
         flagged = _flagged_by_heading(column)
@@ -76,6 +76,9 @@ def _singled_out(column: Column) -> np.ndarray:
     none = np.zeros(len(column), bool)
     if column.is_typed or len(column.take(slice(1000)).distinct) > _MOST_MARKS:
         return none
+    is_good = column.mapped(lambda cell: plain(cell) in headings.VALID)
+    if is_good.mean() > 0.5:
+        return ~is_good & ~column.is_empty
     kinds = set(map(plain, column.distinct))
     if not (kinds <= {"y", "n", "yes", "no", "true", "false", ""} or kinds <= {"x", "*", ""}):
         return none

@@ -77,6 +77,7 @@ def _of_levels(
             if i not in given
             and column.name != request.trials
             and column.varies
+            and not holds_fractions(column)
             and not headings.has(column.name, headings.INCIDENTAL)
         ] or None
     return long, asked, {level.name: names, results.name: names}
