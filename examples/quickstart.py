@@ -1,42 +1,33 @@
-"""Fit a real assay, run a sequential test against it, and compare six designs."""
+"""Fit a real assay, run a sequential test to a bound that holds, and compare two designs."""
 
 import numpy as np
 
 import bquantal as bq
-from bquantal.designs import AdaptiveMLE, Neyer, RepeatedMLE, RobbinsMonro
 
-# Flour beetles killed by five hours of carbon disulphide; the level is log10(mg/l).
+# Flour beetles killed by five hours of carbon disulphide.
 # Bliss (1935), "The calculation of the dosage-mortality curve", Annals of Applied Biology 22, 134.
 beetles = bq.Data(
-    level=[1.6907, 1.7242, 1.7552, 1.7842, 1.8113, 1.8369, 1.8610, 1.8839],
+    level=[49.06, 52.99, 56.91, 60.84, 64.76, 68.69, 72.61, 76.54],
     responses=[6, 13, 18, 28, 52, 53, 61, 60],
     trials=[59, 60, 62, 56, 63, 59, 62, 60],
 )
-fit = bq.fit(beetles)
-print("1. Bliss's beetles", *fit.describe(), "L50 and L99, with 95% profile intervals:", sep="\n")
-print(fit.quantile([0.5, 0.99]).round(4).to_string(index=False))
+fit = bq.fit(beetles, "probit")
+print("1. Bliss's 481 beetles, with 95% intervals")
+for row in fit.quantile([0.5, 0.99]).itertuples():
+    print(f"   {row.p:.0%} die at {row.estimate:.1f} mg/l ({row.lower:.1f} to {row.upper:.1f})")
 
-print("\n2. A sequential test of 30 simulated beetles, from a poor guess")
-test = bq.Experiment(Neyer(location=1.70, scale=0.03, resolution=0.005))
+print("\n2. Neyer's test on 30 simulated beetles like them, from a poor guess (+ died, - lived)")
+neyer = bq.designs.Neyer(p=0.99, location=50, scale=5, resolution=1)
+test = bq.Experiment(neyer)
 for draw in np.random.default_rng(1).random(30):
     test.tell(draw < fit.predict(test.ask()))
-print(
-    " ".join(
-        f"{x:g}{'+' if y else '-'}"
-        for x, y in zip(test.data.level, test.data.responses, strict=True)
-    )
-)
-print(test)
+runs = [f"{x:g}{'-+'[int(y)]}" for x, y in zip(test.data.level, test.data.responses, strict=True)]
+print("  ", *runs[:15], "\n  ", *runs[15:])
+bound = test.estimate(side="upper").upper[0]
+print(f"   With 95% confidence, 99% die at {bound:.1f} mg/l: a bound calibrated to this design")
 
-print("\n3. Six rules at the fitted curve's slope, started at L50 and 10 scales below it")
-slope = 1 / (4 * fit.scale)
-designs = {}
-for start, level in {"good": fit.location, "bad": fit.location - 10 * fit.scale}.items():
-    fake = bq.FakeData([level, level], [1, 0])
-    for link in ("logit", "probit", "cauchit"):
-        scale = bq.matched_scale(link, slope)
-        designs[f"{link} MLE, {start} start"] = RepeatedMLE(link=link, scale=scale, prior=fake)
-    designs[f"adaptive MLE, {start} start"] = AdaptiveMLE(scale=fit.scale, prior=fake)
-    designs[f"Robbins-Monro, {start} start"] = RobbinsMonro(slope=slope, prior=fake)
-    designs[f"Bayesian, {start} start"] = bq.designs.Bayesian(location=level, scale=fit.scale)
-print(bq.compare(designs, {"beetles": fit}, runs=40, replications=1000))
+print("\n3. The error in that 99% level, over 1,000 such tests")
+bayesian = bq.designs.Bayesian(p=0.99, location=50, scale=5, resolution=1, link="probit")
+for design in neyer, bayesian:
+    error = bq.simulate(design, fit, 30, 1000, progress=False).summary()["rmse"]
+    print(f"   {type(design).__name__:8} {error:.1f} mg/l, root mean square")
