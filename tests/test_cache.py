@@ -84,6 +84,17 @@ def test_a_users_function_is_keyed_on_what_it_computes(folder, work):
     assert "backend_compile_duration" not in work
 
 
+def test_programs_that_read_different_arguments_or_constants_are_told_apart(folder):
+    tables = np.arange(2000.0), -np.arange(2000.0)
+
+    def picked(which):
+        of_arguments = compiled(lambda *given: 2 * given[which])(*tables)[1]
+        of_constants = compiled(lambda x: [x * table for table in tables][which])(2.0)[1]
+        return of_arguments, of_constants
+
+    assert (picked(0), picked(1)) == ((2, 2), (-2, -2))
+
+
 def test_a_users_own_derivative_is_part_of_the_key(folder):
     def slope(stated):
         function = jax.custom_jvp(lambda x: x)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from bquantal.analysis.inference_data import Labels, StoredPosterior
-from bquantal.core.axis import Axis, from_axis
+from bquantal.core.axis import Axis, from_axis, is_dosed
 from bquantal.core.checks import Floats
 from bquantal.core.covariates import Covariate
 from bquantal.core.data import Data
@@ -47,7 +47,7 @@ class FormulaPosterior(NamedTuple):
         formulas = Formulas.checked(location, scale, log)
         assert formulas is not None
         data = stored_data(stored)
-        dosed = np.flatnonzero((data.level > 0) | (not log))
+        dosed = np.flatnonzero(is_dosed(data.level, log))
         structure = Structure(formulas, Observed(data.subset(dosed), formulas, dosed))
         variables = stored.result.posterior.data_vars.items()
         draws = {name: x.values.reshape(-1, *x.shape[2:]) for name, x in variables}

@@ -9,7 +9,7 @@ import pandas as pd
 from bquantal.analysis.formula_layout import FormulaPosterior
 from bquantal.analysis.inference_data import StoredPosterior
 from bquantal.core import checks, notes
-from bquantal.core.axis import from_axis
+from bquantal.core.axis import from_axis, is_dosed
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
 from bquantal.core.notes import Note
@@ -33,7 +33,7 @@ def level_table(
     whose = _whose(posterior, population, bool(asked.codes))
     limits, unreached = _limits(posterior.x(asked, p, population), confidence, log)
     level = stored.data(0).level
-    level = level[(level > 0) | (not log)]
+    level = level[is_dosed(level, log)]
     beyond = (each for each in structure.observed.notes_on(asked.settings) for _ in p)
     remarks = [
         of_setting + notes.on_level(row[0], (level.min(), level.max())) + own

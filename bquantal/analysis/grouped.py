@@ -11,7 +11,7 @@ from bquantal.analysis.potency import Comparison
 from bquantal.analysis.result import Fit
 from bquantal.core import checks, notes
 from bquantal.core.advice import either
-from bquantal.core.axis import checked_levels
+from bquantal.core.axis import checked_levels, is_dosed
 from bquantal.core.calls import Call
 from bquantal.core.checks import Floats
 from bquantal.core.errors import BquantalError, InputError
@@ -138,8 +138,8 @@ class GroupedFit(Summarised):
         parts = [self._batch.paper_columns()] if self._batch else []
         parts.append(pd.DataFrame(list(rows.values()), list(rows), names, float))
         table = pd.concat(parts).reindex(range(len(self))).astype({"df": "Int64"})
-        is_dosed = (self.data.level > 0) | (not self.log)
-        trials = np.bincount(self.data.group_codes, self.data.trials * is_dosed)
+        dosed = is_dosed(self.data.level, self.log)
+        trials = np.bincount(self.data.group_codes, self.data.trials * dosed)
         table.insert(0, "trials", trials.astype(int))
         if not self._is_link_fit:
             return table.drop(columns="slope_se")

@@ -23,7 +23,6 @@ from bquantal.inference.groups import Groups
 from bquantal.inference.model_free.catalogue import MODEL_FREE
 from bquantal.inference.model_free.inference import OWN, ModelFree
 from bquantal.inference.model_free.method import Method
-from bquantal.inference.model_free.reversals import Reversals
 from bquantal.inference.problem import Options, prepare
 from bquantal.inference.protocol import Target
 
@@ -207,7 +206,7 @@ def fit_model_free(
     )
     options, p, balance = Options.checked(**curve), 0.5, None
     checks.require(not options.averaged, "link", given["link"], "calibration takes only one")
-    if isinstance(rule, Reversals) and (replayed := origin and origin.replay()):
+    if rule.finds_balance and (replayed := origin and origin.replay()):
         from bquantal.designs.estimators import balance_of
 
         p = balance = balance_of(replayed[0].design)

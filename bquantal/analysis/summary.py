@@ -8,6 +8,7 @@ import pandas as pd
 from bquantal.analysis.inference_data import StoredPosterior
 from bquantal.analysis.posterior_tables import chance_table, parameter_table
 from bquantal.core import checks, notes
+from bquantal.core.axis import is_dosed
 from bquantal.core.checks import Floats
 from bquantal.core.notes import Note
 from bquantal.core.table import Confidence, Summarised, estimate_table, level_ends, with_label
@@ -71,7 +72,7 @@ def summary(
     limits, remarks = [], []
     for index in range(len(groups)):
         level = stored.data(index).level
-        level = level[level > 0] if log else level
+        level = level[is_dosed(level, log)]
         tested = level.min(initial=np.inf), level.max(initial=-np.inf)
         draws = pd.DataFrame(stored.draws("L_p", index))
         if stored.curve_levels is not None:

@@ -43,6 +43,11 @@ class Axis(NamedTuple):
         return from_axis(self.x_at(position), self.log)
 
 
+def is_dosed(level: Any, log: bool) -> Any:
+    """Which rows lie on the axis. With `log`, those at level 0 are controls."""
+    return (level > 0) | (not log)
+
+
 def to_axis(level: Any, log: bool) -> Any:
     if not log:
         return level

@@ -16,6 +16,8 @@ from bquantal.core.errors import InputError
 from bquantal.core.links import as_link
 from bquantal.core.rows import Rows
 from bquantal.designs.apparatus import Apparatus, as_levels, as_resolution
+from bquantal.designs.protocol import BOUNDED_CALIBRATION_TESTS, CALIBRATION_TESTS
+from bquantal.models.asymptotes import Asymptotes
 from bquantal.models.curve import Curve
 from bquantal.models.priors.density import Density
 from bquantal.models.priors.fake import matching_fake_data
@@ -165,6 +167,18 @@ class Design(eqx.Module):
             if value is not None and not (name in unset and value == unset[name])
         ]
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class BetweenAsymptotes:
+    """For a design that has a `floor` and a `ceiling`, and no posterior to keep up as it runs."""
+
+    @property
+    def asymptotes(self: Any) -> Asymptotes:
+        return Asymptotes(self.floor, self.ceiling)
+
+    @property
+    def calibration_tests(self) -> int:
+        return CALIBRATION_TESTS if self.asymptotes.are_plain else BOUNDED_CALIBRATION_TESTS
 
 
 def _brief(value: Any) -> str:

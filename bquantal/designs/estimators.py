@@ -25,7 +25,6 @@ from bquantal.inference.model_free.catalogue import MODEL_FREE, method_named
 from bquantal.inference.model_free.inference import OWN, require_balance
 from bquantal.inference.model_free.method import Ask, Method, Sample
 from bquantal.inference.model_free.preparation import direction_in
-from bquantal.inference.model_free.reversals import Reversals
 from bquantal.inference.scatter import Dispersion
 from bquantal.models.curve import Curve
 from bquantal.models.priors.density import level_frame
@@ -118,7 +117,7 @@ class Estimator(eqx.Module):
         method, ask = method_named(name, settings), None
         if method:
             method.require_p(p)
-            if isinstance(method, Reversals):
+            if method.finds_balance:
                 require_balance(p, balance_of(design))
             if confidence and interval == OWN:
                 ask = method.ask(p, Confidence(confidence, "both").miss)
@@ -126,8 +125,10 @@ class Estimator(eqx.Module):
             rule = (
                 "it would ignore the floor or ceiling. Use {}, or " + f"{call('fit')} on the data"
             )
-            is_aware = name in ("posterior", "design", Reversals.name) or bool(
-                method and method.takes_asymptotes and not design.asymptotes.estimated
+            is_aware = name in ("posterior", "design") or bool(
+                method
+                and method.takes_asymptotes
+                and (method.finds_balance or not design.asymptotes.estimated)
             )
             checks.require(is_aware, "estimator", name, rule.format(spelled(estimator="posterior")))
             checks.require(

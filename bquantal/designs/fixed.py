@@ -8,13 +8,13 @@ import numpy as np
 from jax import Array, lax
 
 from bquantal.core import checks
+from bquantal.core.axis import is_dosed
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
 from bquantal.core.rows import Rows
 from bquantal.designs.allocation import as_allocation
-from bquantal.designs.base import Design
+from bquantal.designs.base import BetweenAsymptotes, Design
 from bquantal.designs.classical import middle_and_half_width
-from bquantal.designs.protocol import BOUNDED_CALIBRATION_TESTS, CALIBRATION_TESTS
 from bquantal.inference.bayes.grid import Grid, layered, settled
 from bquantal.models.asymptotes import ESTIMATE, Asymptotes
 from bquantal.models.priors.density import Density
@@ -33,7 +33,7 @@ class _State(NamedTuple):
     runs: Rows
 
 
-class Fixed(Design):
+class Fixed(Design, BetweenAsymptotes):
     """Test at levels that were chosen in advance, whatever the responses.
 
     The levels take turns in proportion to their trials. So the plan's total of runs is exactly the
@@ -66,7 +66,7 @@ class Fixed(Design):
         self.p, self.log = checks.probability("p", self.p), bool(self.log)
         self.allocation = as_allocation(self.allocation, self.log)
         level = self.allocation.level
-        dosed = level[level > 0] if self.log else level
+        dosed = level[is_dosed(level, self.log)]
         checks.require(dosed.size, "allocation", self.allocation, "it has only controls")
         self.has_controls, self.has_a_slope = dosed.size < level.size, dosed.size > 1
         if self.prior is None:
@@ -102,15 +102,7 @@ class Fixed(Design):
 
     @property
     def default_estimator(self) -> str:  # type: ignore[override]
-        return "mle" if self._asymptotes.are_plain and self.has_a_slope else "posterior"
-
-    @property
-    def calibration_tests(self) -> int:
-        return CALIBRATION_TESTS if self._asymptotes.are_plain else BOUNDED_CALIBRATION_TESTS
-
-    @property
-    def _asymptotes(self) -> Asymptotes:
-        return Asymptotes(self.floor, self.ceiling)
+        return "mle" if self.asymptotes.are_plain and self.has_a_slope else "posterior"
 
     @property
     def balance_point(self) -> NoReturn:
@@ -142,7 +134,7 @@ class Fixed(Design):
         return dealt + (rows == row), jnp.where(is_control, 0, self.apparatus.nearest(level))
 
     def posterior(self, state: _State) -> Grid:
-        return settled(self.density, layered(self.link, self._asymptotes), state.runs)
+        return settled(self.density, layered(self.link, self.asymptotes), state.runs)
 
     def aim(self, state: _State) -> Array:
         return self.posterior(state).quantiles(self.z_p, jnp.array([0.5]))[0]

@@ -12,8 +12,8 @@ from bquantal.core import checks
 from bquantal.core.axis import to_axis
 from bquantal.core.compiling import compiled, is_traced
 from bquantal.core.syntax import spelled
+from bquantal.designs.base import BetweenAsymptotes
 from bquantal.designs.block_rules import Block, BlockDesign, BlockRule, as_rule
-from bquantal.designs.protocol import BOUNDED_CALIBRATION_TESTS, CALIBRATION_TESTS
 from bquantal.designs.stairs import Stairs
 from bquantal.designs.up_and_down import Walk
 from bquantal.models.asymptotes import Asymptotes
@@ -43,7 +43,7 @@ def _as_steps(steps: Any) -> Any:
     return np.atleast_1d(sizes)
 
 
-class Staircase(BlockDesign):
+class Staircase(BlockDesign, BetweenAsymptotes):
     """Start at `location`, move by an up-and-down rule, and take the next step size at each turn.
 
     Its estimate is the posterior median, which needs no overlap.
@@ -93,7 +93,7 @@ class Staircase(BlockDesign):
         if self._is_weighted_by_p:
             return
         chance = self.balance_point
-        share = self._asymptotes.relative(chance)
+        share = self.asymptotes.relative(chance)
         text = "that must lie between the floor and the ceiling: choose another rule or ratio"
         checks.require((share > 1e-9) & (share < 1 - 1e-9), "The rule's balance", chance, text)
         self.p = share if given is None else given
@@ -118,26 +118,18 @@ class Staircase(BlockDesign):
         checks.require(self.scale is not None, "steps", None, "give step sizes, or a guessed scale")
 
     @property
-    def _asymptotes(self) -> Asymptotes:
-        return Asymptotes(self.floor, self.ceiling)
-
-    @property
-    def calibration_tests(self) -> int:
-        return CALIBRATION_TESTS if self._asymptotes.are_plain else BOUNDED_CALIBRATION_TESTS
-
-    @property
     def _is_weighted_by_p(self) -> bool:
         return self.rule is None and self.ratio is None
 
     @property
     def _ratio(self) -> Any:
         if self._is_weighted_by_p:
-            return 1 / self._asymptotes.absolute(self.p) - 1
+            return 1 / self.asymptotes.absolute(self.p) - 1
         return 1.0 if self.ratio is None else self.ratio
 
     @property
     def block_rule(self) -> BlockRule:
-        is_upper = self._is_upper(self._asymptotes.absolute(self.p))
+        is_upper = self._is_upper(self.asymptotes.absolute(self.p))
         return BlockRule(1.0 if self.rule is None else self.rule, is_upper)
 
     def _rule_at(self, state: Walk) -> BlockRule:
@@ -154,7 +146,7 @@ class Staircase(BlockDesign):
 
     @property
     def _balanced_share(self) -> Array:
-        return self._asymptotes.relative(self.balance_point)
+        return self.asymptotes.relative(self.balance_point)
 
     def start(self, capacity: int) -> Walk:
         return Walk(Stairs(self).nearest(jnp.zeros(())), Block.empty())

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from bquantal.core import checks
-from bquantal.core.axis import from_axis, to_axis
+from bquantal.core.axis import from_axis, is_dosed, to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import compiled
 from bquantal.core.crossings import Crossings
@@ -114,7 +114,7 @@ def _within_reach(found: Crossings, design: Driven) -> Floats:
     """The crossings within the design's limits, or all if there is none."""
     level = found.position
     lowest, highest = design.apparatus.span(np) if design.apparatus else (-np.inf, np.inf)
-    counts = (level >= lowest) & (level <= highest) & ((level > 0) | (not design.log))
+    counts = (level >= lowest) & (level <= highest) & is_dosed(level, design.log)
     if design.scale is not None and np.isinf(lowest):
         # A formula made for positive levels, such as Hill's, turns back at negative ones.
         counts &= (level > 0) | (found.rising == (design.scale > 0))

@@ -15,7 +15,6 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental.topologies import TopologyDescription
-from jax.extend import core
 
 _PACKAGE = Path(__file__).parents[2]
 _LIBRARIES = ("jax", "jaxlib", "numpyro", "equinox", "numpy", "scipy")
@@ -35,13 +34,15 @@ def of_own_call(call: Any, device: Any) -> str | None:
     return _digest(_installation(), _machine(device), described.getvalue())
 
 
-def of_operations(text: str, jaxpr: core.Jaxpr, options: Any, device: Any) -> str | None:
-    """For a lowered program, whoever wrote it. None if it calls back into Python."""
+def of_operations(traced: Any, lowered: Any, options: Any, device: Any) -> str | None:
+    """For a program by what it computes, whoever wrote it. None if it calls back into Python."""
+    # The first line holds only its name.
+    text = lowered.as_text().partition("\n")[2]
     if "callback" in text:
         return None
-    # The first line holds only its name. Its large constants are not in the text.
-    operations = text.partition("\n")[2]
-    return _digest(operations, digest_of_arrays(constants_of(jaxpr)), options, _machine(device))
+    # The text lacks its large constants, and does not say which of the trace's it has kept.
+    constants = digest_of_arrays(constants_of(traced.jaxpr)), _wiring(traced.jaxpr)
+    return _digest(text, constants, lowered.in_tree, lowered.out_tree, options, _machine(device))
 
 
 def files_are_as_imported() -> bool:
@@ -49,12 +50,31 @@ def files_are_as_imported() -> bool:
     return _file_stamps() == _STAMPS_AT_IMPORT
 
 
-def constants_of(jaxpr: core.Jaxpr) -> list[Any]:
+def constants_of(jaxpr: Any) -> list[Any]:
     """Those of a trace and of all its inner functions."""
+    from jax.extend import core
+
     inner = [constant for each in core.subjaxprs(jaxpr) for constant in constants_of(each)]
     atoms = [*jaxpr.outvars, *(atom for equation in jaxpr.eqns for atom in equation.invars)]
     arrays = [atom.val for atom in atoms if isinstance(atom, core.Literal) and np.ndim(atom.val)]
     return [*jaxpr.consts, *arrays, *inner]
+
+
+def _wiring(jaxpr: Any) -> str:
+    """Which values feed which operations, in a trace and all its inner functions."""
+    from jax.extend import core
+
+    numbers: dict[int, int] = {}
+
+    def numbered(atoms: Any) -> list[int]:
+        return [
+            -1 if isinstance(atom, core.Literal) else numbers.setdefault(id(atom), len(numbers))
+            for atom in atoms
+        ]
+
+    given = numbered([*jaxpr.constvars, *jaxpr.invars])
+    steps = [(e.primitive.name, numbered(e.invars), numbered(e.outvars)) for e in jaxpr.eqns]
+    return _digest(given, steps, numbered(jaxpr.outvars), *map(_wiring, core.subjaxprs(jaxpr)))
 
 
 def digest_of_arrays(arrays: list[Any]) -> str:

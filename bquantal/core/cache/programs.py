@@ -43,7 +43,7 @@ def program_for(function: Callable[..., Any], arguments: PackedTree, device: Any
     options = _CPU_OPTIONS if device.platform == "cpu" else None
     traced, result_layout = _traced(function, arguments, options, is_to_be_saved=bool(folder))
     lowered = traced.lower()
-    key = folder and keys.of_operations(lowered.as_text(), traced.jaxpr, options, device)
+    key = folder and keys.of_operations(traced, lowered, options, device)
     if not (folder and key):
         return Program(lowered.compile(), result_layout)
     if not (executable := _loaded(folder, key, device)):
@@ -73,7 +73,9 @@ def _traced(
     if is_to_be_saved and jax.config.jax_compilation_cache_dir:
         # What comes out of JAX's own cache is saved without its machine code. This name is new.
         of_arrays.__name__ += f"_{secrets.token_hex(8)}"
-    return jax.jit(of_arrays, compiler_options=options).trace(*arguments[1:]), layouts[0]
+    # Without its unused arguments, two programs that read different ones would look alike.
+    jitted = jax.jit(of_arrays, keep_unused=True, compiler_options=options)
+    return jitted.trace(*arguments[1:]), layouts[0]
 
 
 def _loaded(folder: Folder, key: str, device: Any) -> Any:

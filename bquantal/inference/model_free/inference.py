@@ -16,7 +16,6 @@ from bquantal.core.rows import Rows
 from bquantal.core.table import Confidence, level_ends
 from bquantal.inference.model_free.method import Account, Ask, Found, Method, Sample
 from bquantal.inference.model_free.preparation import direction_of, ends_of
-from bquantal.inference.model_free.reversals import Reversals
 from bquantal.inference.model_free.staircase import is_up_and_down
 from bquantal.inference.problem import Problem
 from bquantal.inference.protocol import Inference, Row, Target
@@ -60,7 +59,7 @@ class ModelFree(Inference):
         rows = Rows.pack(data.level, data.responses, data.trials)
         self._sample = Sample.of(rows, log, direction, self.asymptotes, variances)
         self._rising, self.falls = Axis(0.0, direction, log), bool(direction < 0)
-        if isinstance(rule, Reversals) and balance is None and is_up_and_down(data, log):
+        if rule.finds_balance and balance is None and is_up_and_down(data, log):
             self.p = self._balance = float(self.asymptotes.relative(0.5))
         working = _solve(rule, self._sample, rule.ask(self.p, 0.025)).working
         self.account: Account = rule.account(working, self._rising)
@@ -72,7 +71,7 @@ class ModelFree(Inference):
                 f"No estimate by {title} exists: all {data.trials.sum():g} trials had one outcome.",
                 "one-outcome",
             )
-        if isinstance(self.rule, Reversals):
+        if self.rule.finds_balance:
             rule = "for reversals, give one row for each specimen, in the order of testing"
             checks.require_rows(data.trials == 1, "trials", data.trials, rule)
         if not (self.rule.takes_asymptotes or problem.asymptotes.are_plain):
@@ -101,7 +100,7 @@ class ModelFree(Inference):
         log, remarks = self.axis.log, []
         share = float(self.asymptotes.relative(target.p)) if target.absolute else target.p
         self.rule.require_p(share)
-        if isinstance(self.rule, Reversals):
+        if self.rule.finds_balance:
             if self._balance is None:
                 remarks.append(_UNKNOWN_BALANCE)
             else:

@@ -84,6 +84,8 @@ class Method(eqx.Module):
     """The label of its own limits."""
     median_only: ClassVar[bool] = False
     takes_asymptotes: ClassVar[bool] = False
+    finds_balance: ClassVar[bool] = False
+    """Whether it estimates the level around which a staircase turns, whatever the curve."""
 
     @abstractmethod
     def work(self, sample: Sample, p: Any) -> Any:

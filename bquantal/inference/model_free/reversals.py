@@ -44,6 +44,7 @@ class Reversals(Method):
     title: ClassVar[str] = "the mean of reversals"
     interval: ClassVar[str] = "mid-run t"
     takes_asymptotes: ClassVar[bool] = True
+    finds_balance: ClassVar[bool] = True
 
     def work(self, sample: Sample, p: Any) -> Working:
         position, turns = sample.rows.level, _turns(sample.rows)

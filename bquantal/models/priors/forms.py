@@ -11,7 +11,7 @@ import numpy as np
 
 from bquantal.core import checks
 from bquantal.core.advice import on_a_log_axis
-from bquantal.core.axis import from_axis, to_axis
+from bquantal.core.axis import from_axis, is_dosed, to_axis
 from bquantal.core.compiling import is_traced
 from bquantal.core.data import FakeData
 from bquantal.core.errors import InputError
@@ -90,7 +90,7 @@ class _FakeDataForm(PriorForm):
 
     def __init__(self, fake: FakeData, log: bool) -> None:
         rule = on_a_log_axis()
-        checks.require_rows((fake.level > 0) | (not log), "fake level", fake.level, rule)
+        checks.require_rows(is_dosed(fake.level, log), "fake level", fake.level, rule)
         self.stated = self.fake = fake
 
     def density_in(self, frame: Curve, base: StudentPrior) -> Density:

@@ -12,6 +12,7 @@ from bquantal.core.checks import Floats
 from bquantal.core.compiling import own_settings
 from bquantal.core.newton import Quadratic
 from bquantal.inference import scatter
+from bquantal.inference.bayes.regression.layers import unit_matrix
 from bquantal.inference.regression.climbing import Summit, climb, within
 from bquantal.inference.regression.layout import Layout, with_controls
 from bquantal.inference.regression.likelihood import Design, Likelihood
@@ -133,7 +134,7 @@ class _Penalised:
 
 def _unit_columns(part: Part) -> list[Any]:
     return [
-        sparse.csr_array((column / size, (effect.units.codes, np.arange(len(column)))))
+        unit_matrix(column / size, effect.units.codes, len(effect.units))
         for effect in part.effects
         for column, size in zip(effect.fitted, effect.sizes, strict=True)
     ]
