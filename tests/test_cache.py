@@ -89,7 +89,8 @@ def test_programs_that_read_different_arguments_or_constants_are_told_apart(fold
 
     def picked(which):
         of_arguments = compiled(lambda *given: 2 * given[which])(*tables)[1]
-        of_constants = compiled(lambda x: [x * table for table in tables][which])(2.0)[1]
+        both = jax.jit(lambda x: [x * table for table in tables])
+        of_constants = compiled(lambda x: both(x)[which])(2.0)[1]
         return of_arguments, of_constants
 
     assert (picked(0), picked(1)) == ((2, 2), (-2, -2))
