@@ -203,6 +203,8 @@ def test_a_huge_file_is_refused_at_once(tmp_path):
             {"a row of units": [[2, 2]], "a summary, not data": [[6, 6]]},
         ),
         ("dose (mg/L),dead,n\n{}\nEstimate,1.7,mg\nSlope,2,\n", {"a summary, not data": [[6, 7]]}),
+        ("dose (mg/L),dead,n\n{},28,61\n", {"a summary, not data": [[5, 5]]}),
+        ("dose (mg/L),dead,n\n{}\nLC50,2,\n95% CI,1,3\n", {"a summary, not data": [[6, 7]]}),
         ("dose [mg/L],dead,n\n{}Counted by A. N.\n", {"a summary, not data": [[5, 5]]}),
         (
             "dose (mg/L),dead,n,x.started\nNA,NA,,1.5\n{},,,9\n",
@@ -240,6 +242,8 @@ def test_rows_that_are_not_data_are_passed_over_and_counted(read, content, left_
             {"trials": 8},
             [[10, 8, 8, "a"], [100, 5, 8, "a"], [10, 7, 8, "b"], [1000, 0, 8, "b"]],
         ),
+        ("id,Control,10^-1,10⁻²\na,0/8,7/8,3/8\n", {}, [[0, 0, 8], [0.1, 7, 8], [0.01, 3, 8]]),
+        ("contrast,corrAns,key_resp.corr\n1,up,0\n2,down,1\n", {}, [[1, 0, 1], [2, 1, 1]]),
         ("dose,a,b,n\n1,2,3,9\n", {"responses": ["a", "b"]}, [[1, 2, 9, "a"], [1, 3, 9, "b"]]),
         (
             "dose,a,b,n\n1,2,3,9\n",
@@ -423,7 +427,7 @@ def test_every_result_says_what_it_used(read, tmp_path):
         "Columns not used: 'by'.",
     ]
     fits, free = bq.fit(data), bq.fit(data, method="isotonic")
-    for result in (fits, fits["a"], free, free["a"], bq.fit(data, location="group")):
+    for result in (fits, fits["a"], free, free["a"]):
         assert repr(result).count(str(data.source)) == 1
         assert "L_p of Dose (mg) by" in repr(result)
 

@@ -54,6 +54,10 @@ QUESTIONS = {
     "share": ASSAY.assign(share="#DIV/0!"),
     "replicate": ASSAY.assign(replicate=HALVES, dead=[0, 1, 3, 9, 11, 17, 19, 20]),
     "operator": shots(0, shift=3),
+    "Hit location": shots(0, shift=3).rename(columns={"operator": "Hit location"}),
+    "Status": SHOTS.assign(Status=marked({3: "Yaw"}, "OK")),
+    "Mixture": ASSAY.assign(Mixture=list("AABBCCDD")),
+    "Rep 2": ASSAY.rename(columns={"dead": "Rep 1"}).assign(**{"Rep 2": ASSAY["dead"] + 1}),
     "humidity": shots(1, shift=3).pipe(
         lambda table: table.assign(humidity=table.pop("operator").eq("Bo") * 20 + np.arange(60) % 7)
     ),

@@ -12,7 +12,7 @@ def normal(name: Any) -> Any:
 
 def one_form(codes: np.ndarray, names: list[Any]) -> tuple[np.ndarray, list[Any]]:
     """Merge such names, given each row's place among them. A name with no twin stays as it is."""
-    keys = list(map(normal, names))
+    keys = names if "".join(map(str, names)).isascii() else list(map(normal, names))
     if len(set(keys)) == len(keys):
         return codes, names
     chosen: dict[Any, Any] = {}

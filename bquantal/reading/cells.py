@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -43,7 +44,9 @@ class Column:
         codes, found = pd.factorize(self.cells, use_na_sentinel=False)
         cells = found.tolist()
         if not self.is_typed:
-            cells = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
+            cells = [
+                normalize("NFC", cell.strip()) if isinstance(cell, str) else cell for cell in cells
+            ]
         for place in np.flatnonzero(pd.isna(found)):
             cells[place] = ""
         return one_form(codes, cells)
@@ -107,9 +110,8 @@ class Column:
     def _text(self) -> str:
         if self.is_typed:
             return ""
-        is_coded = isinstance(self.cells.dtype, pd.CategoricalDtype)
-        cells = self.cells.cat.categories if is_coded else self.cells
-        return "\n".join(map(str, cells.tolist())).lower()
+        repeats = self.cells.head(1000).nunique() < 500
+        return "\n".join(map(str, self.distinct if repeats else self.cells.tolist())).lower()
 
     def matching(self, hints: Iterable[str], test: Callable[[str], Any]) -> np.ndarray:
         """The rows whose text passes a test, which only text with one of the `hints` can."""

@@ -1,5 +1,6 @@
 """The groups and the covariates of a sheet's rows."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ def guessed_groups(sheet: Sheet, roles: Roles, level: Floats, request: Request) 
     found = [
         i for i in group_candidates(sheet, roles) if not _numbers_doses(sheet.columns[i], level)
     ]
-    found = [i for i in found if not sheet.columns[i].is_empty.all()]
+    found = [i for i in found if sheet.columns[i].distinct != [""]]
     found = [i for i in found if sheet.columns[i].varies] or found[:1]
     names = [sheet.header[i] for i in found]
     if len(found) > 1:
@@ -51,10 +52,11 @@ def _numbers_doses(column: Column, level: Floats) -> bool:
 
 def _require_one_spelling(column: Column, request: Request) -> None:
     """Male and male are one group, but the genotypes Aa and aa are two."""
-    names = pd.Series(column.distinct, dtype=object).astype(str)
-    if len(alike := names[names.str.casefold().duplicated(keep=False)]):
+    folded = Counter(map(str.casefold, map(str, column.distinct)))
+    if len(folded) < len(column.distinct):
+        alike = [name for name in column.distinct if folded[str(name).casefold()] > 1]
         raise request.question(
-            f"The groups {listed(alike.tolist())} differ only in letter case. Spell each one way.",
+            f"The groups {listed(alike)} differ only in letter case. Spell each one way.",
             {"if they are distinct": {"group": column.name}},
         )
 

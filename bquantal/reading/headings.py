@@ -61,6 +61,14 @@ AIMS = vocabulary("aim aimed target nominal planned intended")
 VAGUE_TRIALS = vocabulary("size shots specimens subjects replicates")
 MAYBE_SHARES = vocabulary("mortality effect accuracy incidence")
 READINGS = vocabulary("cq ct")
+_FILLERS = vocabulary("no n num number of total at after h hr hrs hours d day days not non un")
+_OF_OUTCOMES = (
+    _USUAL["responses"] - _ALONE
+    | _RARER["responses"]
+    | _USUAL["misses"]
+    | vocabulary("""percent percentage pct perc prop proportion frac fraction rate ratio share prob
+        probability probit logit corrected observed expected empirical fitted survival""")
+)
 
 
 def words(name: str) -> list[str]:
@@ -131,18 +139,8 @@ def candidates(header: Sequence[str], role: str) -> list[int]:
 
 def is_outcome(name: str) -> bool:
     """Whether a column holds something that followed the test, as survivors or a percentage do."""
-    tallies = suggests(name, "responses") or suggests(name, "responses", rarer=True)
-    is_ratio = is_share(name) and set(words(name)) <= _OF_OUTCOMES
-    return tallies or is_ratio or suggests(name, "misses") or has(name, AFTER_EFFECTS)
-
-
-_OF_OUTCOMES = (
-    _USUAL["responses"]
-    | _RARER["responses"]
-    | _USUAL["misses"]
-    | vocabulary("""percent percentage pct perc prop proportion frac fraction rate ratio share prob
-        probability probit logit of corrected observed expected empirical fitted survival""")
-)
+    parts = {word for word in words(name) if not word[0].isdigit()} - _FILLERS
+    return has(name, AFTER_EFFECTS) or (parts <= _OF_OUTCOMES if parts else is_share(name))
 
 
 def _plain(name: str) -> str:

@@ -90,15 +90,15 @@ def counts(column: Column, decimal: str, request: Request) -> Floats:
     values = numbers(column, decimal, request)
     if values.min() < 0:
         raise InputError(f"{column.quoted(values < 0)}; a count cannot be negative.")
-    if (
-        column.cells.dtype.kind not in "iu"
-        and (bad := np.abs(values - np.rint(values)) > 1e-9).any()
-    ):
+    if values.max() > 2**53:
+        raise InputError(f"{column.quoted(values > 2**53)}; that is too large for a count.")
+    whole = np.rint(values)
+    if (values != whole).any() and (bad := np.abs(values - whole) > 1e-9).any():
         raise InputError(
             f"{column.quoted(bad)}; it must be a whole number. Give counts of responses and of "
             "trials, not proportions."
         )
-    return values
+    return whole
 
 
 def outcomes(column: Column, level: Floats, decimal: str, request: Request) -> Outcomes:

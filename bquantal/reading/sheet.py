@@ -51,7 +51,9 @@ class Sheet:
                 Column(name or f"column {i + 1}", cells.iloc[:, i].set_axis(lines), bool(name))
             )
             columns[-1].is_surplus = i >= len(header) and "separator" in rest
-        return cls([each for each in columns if each.has_heading or _is_filled(each)], **rest)
+        return cls(
+            [each for each in columns if each.has_heading or not each.is_empty.all()], **rest
+        )
 
     @property
     def header(self) -> list[str]:
@@ -79,10 +81,6 @@ class Sheet:
                 "another, or rename them."
             )
         return first
-
-
-def _is_filled(column: Column) -> bool:
-    return not column.cells.isin(["", np.nan, None]).all()
 
 
 def of_frame(frame: pd.DataFrame) -> Sheet:

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from bquantal.core.data import Data
 from bquantal.core.errors import InputError
 from bquantal.core.source import LevelLabel, Source
@@ -78,7 +76,7 @@ def _parsed(sheet: Sheet, roles: Roles, request: Request) -> tuple[Data, str]:
     }
     group = groups.group_of([columns[i] for i in roles.groups], request)
     # As integers, the counts need not be checked for fractions again.
-    responses, tested = (np.rint(each).astype(int) for each in (found.responses, trials))
+    responses, tested = (each.astype(int) for each in (found.responses, trials))
     data = Data(level, responses, tested, group, covariates=covariates or None)
     name = sheet.header[roles.responses]
     if found.meaning:

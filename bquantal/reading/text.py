@@ -87,13 +87,13 @@ def _require_room(cells: int) -> None:
 def _long_and_regular(
     content: bytes, head: list[str], separator: str, header: Header, request: Request
 ) -> Sheet | None:
-    """The fast special case: a row for each line, and none wider than the header. Else None."""
+    """The fast special case: a row for each line, each like the first few. Else None."""
     width, start = len(header.cells), len("".join(head[: header.line]).encode())
     sample = list(csv.reader(head[header.line :], delimiter=separator, skipinitialspace=True))
     if max(map(len, sample)) > width or b"\0" in content:
         return None
-    count = np.count_nonzero(np.frombuffer(content, np.uint8, offset=start) == ord("\n"))
-    count += not content.endswith(b"\n")
+    content = content.rstrip(b"\r\n")
+    count = 1 + np.count_nonzero(np.frombuffer(content, np.uint8)[start:] == ord("\n"))
     _require_room(int(count) * width)
     seen = [{row[i] for row in sample if i < len(row)} for i in range(width)]
     decimal = request.decimal or _sampled_mark(seen, separator)
@@ -102,11 +102,13 @@ def _long_and_regular(
     names = [*(request.group or ()), *request.where]
     labels = {i for name in names for i in headings.named(header.cells, name)}
     labels |= {i for i, name in enumerate(header.cells) if headings.suggests(name, "group")}
-    types: Any = {
-        i: "category" if 4 * len(cells) < len(sample) and any(map(_is_word, cells)) else object
-        for i, cells in enumerate(seen)
-        if i in labels or not all(map(plain.fullmatch, cells))
-    }
+    types: Any = dict.fromkeys(range(width), float)
+    for i, found in enumerate(seen):
+        if i in labels or not all(map(plain.fullmatch, found)):
+            # pandas would turn categories into numbers or booleans, if all of them could be.
+            are_words = any(cell[:1].isalpha() and np.isnan(number(cell)) for cell in found)
+            are_words &= not (i in labels and {cell.lower() for cell in found} & {"true", "false"})
+            types[i] = "category" if are_words and 4 * len(found) < len(sample) else object
     stream = io.BytesIO(content)
     stream.seek(start)
     try:
@@ -115,27 +117,20 @@ def _long_and_regular(
             sep=separator,
             names=range(width),
             dtype=types,
-            # Until a mark has been shown, a number with one is left as text.
+            # Until a mark has been shown, a number with one is irregular.
             decimal=decimal or "\x01",
             keep_default_na=False,
             na_values=[""],
             skipinitialspace=True,
             skip_blank_lines=False,
-            low_memory=False,
         )
-    except pd.errors.ParserError:
+    except ValueError:
         return None
     if len(cells) != count:
         return None
     lines = pd.RangeIndex(header.line + 1, header.line + 1 + len(cells), name="line")
-    has_decimals = any(kind.kind == "f" for kind in cells.dtypes)
-    shown = decimal if has_decimals and separator != "," else None
+    shown = None if separator == "," else decimal
     return Sheet.of(header.cells, cells, lines, separator=separator, decimal=shown)
-
-
-def _is_word(cell: str) -> bool:
-    """pandas turns categories into numbers or booleans, if all of them can be."""
-    return cell[:1].isalpha() and cell.lower() not in ("true", "false") and np.isnan(number(cell))
 
 
 def _sampled_mark(seen: list[set[str]], separator: str) -> str | None:
