@@ -40,8 +40,8 @@ def of_operations(traced: Any, lowered: Any, options: Any, device: Any) -> str |
     text = lowered.as_text().partition("\n")[2]
     if "callback" in text:
         return None
-    # The text lacks its large constants, and does not say which of the trace's it has kept.
-    constants = digest_of_arrays(constants_of(traced.jaxpr)), _wiring(traced.jaxpr)
+    # The text lacks the values of its large constants.
+    constants = digest_of_arrays(constants_of(traced.jaxpr))
     return _digest(text, constants, lowered.in_tree, lowered.out_tree, options, _machine(device))
 
 
@@ -58,23 +58,6 @@ def constants_of(jaxpr: Any) -> list[Any]:
     atoms = [*jaxpr.outvars, *(atom for equation in jaxpr.eqns for atom in equation.invars)]
     arrays = [atom.val for atom in atoms if isinstance(atom, core.Literal) and np.ndim(atom.val)]
     return [*jaxpr.consts, *arrays, *inner]
-
-
-def _wiring(jaxpr: Any) -> str:
-    """Which values feed which operations, in a trace and all its inner functions."""
-    from jax.extend import core
-
-    numbers: dict[int, int] = {}
-
-    def numbered(atoms: Any) -> list[int]:
-        return [
-            -1 if isinstance(atom, core.Literal) else numbers.setdefault(id(atom), len(numbers))
-            for atom in atoms
-        ]
-
-    given = numbered([*jaxpr.constvars, *jaxpr.invars])
-    steps = [(e.primitive.name, numbered(e.invars), numbered(e.outvars)) for e in jaxpr.eqns]
-    return _digest(given, steps, numbered(jaxpr.outvars), *map(_wiring, core.subjaxprs(jaxpr)))
 
 
 def digest_of_arrays(arrays: list[Any]) -> str:
