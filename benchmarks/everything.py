@@ -2,22 +2,24 @@
 
 Usage: python benchmarks/everything.py [--no-peers] [part of a case's name ...]
 
-Each case runs in a fresh process. Cold is its first call, once the inputs exist and the package's
-modules are imported. For a command, cold is a whole process with an empty compilation cache.
+Each case runs in two fresh processes, the first with an empty cache. A call is timed once its inputs
+exist and the package's modules are imported; a command is timed whole.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+from processes import python
 from timing import seconds
 
-PEERS = ["fits", "simulation", "bayesian_speed", "robust_speed", "classical", "assays"]
+PEERS = [
+    *("first_answer", "fits", "intervals", "assays", "reading"),
+    *("simulation", "bayesian_speed", "robust_speed", "classical"),
+]
 SETUP = """
-import resource, time, numpy as np, bquantal as bq
+import time, numpy as np, bquantal as bq
 from bquantal import *
 from bquantal.designs import *
 
@@ -41,7 +43,6 @@ for _ in range(2):
     start = time.perf_counter()
     {call}
     print(time.perf_counter() - start)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
 """
 # Each case is (name, the expression for x, the call).
 CALLS = [
@@ -81,6 +82,9 @@ CALLS = [
     ("posterior, pooled, 5 groups", "assay(35, 30, 5)", "posterior(x, log=True, pool=True)"),
     ("Prior from a Belief", "Belief({0.5: (2, 5), 0.9: (None, 20)})", "Prior(x, log=True)"),
     ("read, 1,000,003 rows", "assay(1_000_003).to_frame().to_csv('a.csv')", "read('a.csv')"),
+    ("report of a fit", "fit(assay(11, 40), log=True)", "report(x, 'a.html')"),
+    ("report of 503 groups", "fit(assay(3521, 20, 503), log=True)", "report(x, 'a.html')"),
+    ("report of a test", "run(Neyer(**GUESS), 30)", "report(x, 'a.html', upper=0.999)"),
     ("plot of a fit", "fit(assay(37), log=True)", "plot(x).figure.savefig('a.png')"),
     *(
         (f"first ask, {name}", f"{name}(**GUESS)", "Experiment(x).ask()")
@@ -112,6 +116,7 @@ COMMANDS = [
     "fit assay.csv --log",
     "fit assay.csv --robust",
     "fit assay.csv --bayes",
+    "report assay.csv --log",
     "new {use}.jsonl --location 10 --scale 1",
     "ask 0.jsonl",
     "tell 0.jsonl 1",
@@ -123,65 +128,39 @@ COMMANDS = [
 ]
 
 
-def python(folder, *arguments, cache=None):
-    """The output, the wall time and the peak memory in MB of one process."""
-    environment = {
-        k: v
-        for k, v in os.environ.items()
-        if k not in ("JAX_COMPILATION_CACHE_DIR", "PYTHONDONTWRITEBYTECODE")
-    }
-    environment |= {"MPLBACKEND": "agg"} | ({"JAX_COMPILATION_CACHE_DIR": cache} if cache else {})
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    start = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, *arguments], cwd=folder, env=environment, **pipes
-    ) as process:
-        printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"Failed: {arguments}")
-    return printed, time.perf_counter() - start, usage.ru_maxrss / 1024
+def row(name, first, later, warm=None):
+    times = " | ".join(map(seconds, (first.seconds, later.seconds)))
+    warm = "" if warm is None else seconds(warm)
+    print(f"| {name} | {times} | {warm} | {first.megabytes:.0f} MB |", flush=True)
 
 
-def row(name, cold, warm, memory):
-    print(f"| {name} | {seconds(cold)} | {seconds(warm)} | {memory:.0f} MB |", flush=True)
+def time_call(folder, number, name, given, call):
+    program = f"{SETUP}\nx = {given}\n{TIMING.format(call=call)}"
+    processes = [python(folder, "-c", program, cache=f"call{number}") for _ in range(2)]
+    first, later = (each._replace(seconds=float(each.printed.split()[0])) for each in processes)
+    row(name, first, later, float(later.printed.split()[1]))
+
+
+def time_command(folder, number, command):
+    lines = (command.format(use=use).split() for use in range(2))
+    first, later = (
+        python(folder, "-m", "bquantal", *line, cache=f"line{number}") for line in lines
+    )
+    row(f"`bquantal {command.format(use=0)}`", first, later)
 
 
 def main(wanted, with_peers):
     def chosen(name):
         return not wanted or any(part in name for part in wanted)
 
+    print("| Case | First ever | A later process | Warm | Peak memory |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        imports = [
-            min(python(folder, "-c", f"import {name}")[1] for _ in range(2))
-            for name in ("statsmodels.api", "jax")
-        ]
-        print(f"Target for a first fit, ask or mrr1: {seconds(imports[0] + 2 * imports[1])}")
-        print("| Case | Cold | Warm | Peak memory |\n|---|---|---|---|")
-        for name, given, call in CALLS:
-            if chosen(name):
-                printed = python(folder, "-c", f"{SETUP}\nx = {given}\n{TIMING.format(call=call)}")[
-                    0
-                ]
-                row(name, *map(float, printed.split()))
+        for number, case in enumerate(CALLS):
+            if chosen(case[0]):
+                time_call(folder, number, *case)
         Path(folder, "assay.csv").write_text("dose,dead,n\n1,2,20\n2,7,20\n4,13,20\n8,18,20\n")
         for number, command in enumerate(COMMANDS if chosen("bquantal") else []):
-            cold, warm = (
-                python(
-                    folder,
-                    "-m",
-                    "bquantal",
-                    *command.format(use=use).split(),
-                    cache=f"{folder}/cache{number}",
-                )
-                for use in range(2)
-            )
-            name = " ".join(
-                word
-                for word in command.split()
-                if word.isalpha() or word in ("--robust", "--bayes")
-            )
-            row(f"`bquantal {name}`", cold[1], warm[1], cold[2])
+            time_command(folder, number, command)
     for name in PEERS if with_peers and not wanted else []:
         subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=False)
 
