@@ -16,6 +16,7 @@ nav:
   - which-design.md
   - studies.md
   - command-line.md
+  - cache.md
   - gpu-and-clusters.md
   - performance.md
   - methods.md

@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/everything.py [--no-peers] [part of a case's name ...]
 
-Each case runs in two fresh processes, the first with an empty cache. A call is timed once its inputs
-exist and the package's modules are imported; a command is timed whole.
+Each case runs in two fresh processes, the first with an empty cache. A call is timed once its
+inputs exist and the package's modules are imported; a command is timed whole.
 """
 
 import subprocess
