@@ -57,6 +57,7 @@ def test_no_overlap_gives_a_labelled_bayesian_answer(run):
 def test_groups_without_a_fit_get_or_are_pointed_to_a_bayesian_answer(run):
     file = "dose,dead,n,group\n1,0,9,a\n2,9,9,a\n1,{},9,b\n3,{},9,b\n"
     assert "credible interval" in run("fit assay.csv", file.format(0, 9))
+    assert "no fit: no overlap" in run("fit assay.csv --interval delta", file.format(0, 9))
     assert "--bayes gives an answer" in run("fit assay.csv", file.format(2, 7))
 
 
@@ -99,6 +100,7 @@ def test_group_names_stay_text_in_csv(run):
         ("fit assay.csv --bayes --prior location=Normal(0,-1)", "with valid numbers"),
         ("fit assay.csv --upper 0.9 --side lower", "--side does not apply to any table"),
         ("fit assay.csv --upper 99", "between 0 and 1"),
+        ("fit assay.csv --location lot --group lot", "leave it out of --group"),
         ("fit assay.csv --potency", "several groups"),
         ("fit assay.csv --at temp", "not NAME=VALUE"),
         ("fit assay.csv --at temp=3", "--at needs --location"),

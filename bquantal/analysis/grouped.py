@@ -350,7 +350,8 @@ class GroupedFit(Summarised):
                 too, as `resistance_ratio`, `resistance_lower` and `resistance_upper`.
         """
         reference = self.groups[0] if reference is None else reference
-        checks.require(reference in self.groups, "reference", reference, "there is no such group")
+        rule = f"there is no such group, but there are {list(self.groups[:10])}"
+        checks.require(reference in self.groups, "reference", reference, rule)
         table = self._comparison.potency(self.groups.index(reference), confidence, p, parallel)
         return table.assign(**{name: self._index[table[name]] for name in ("group", "reference")})
 
@@ -375,6 +376,8 @@ class GroupedFit(Summarised):
             f"{name[0].upper()}{name[1:]} fits in {'ln(level)' if self.log else 'level'}, one for "
             f"each of {len(self):,} groups{failed}"
         ]
+        if formulas := self._options.formulas and self._options.formulas.description:
+            lines.append(f"Each has {formulas}.")
         lines += ["The group of controls serves each of them."] * self._groups.share_controls
         pooled = unused_covariates(self.data, self._options)
         return [*lines, *(note.sentence for note in pooled), *self.data.describe_source()]

@@ -168,7 +168,9 @@ class Fit(Summarised):
             )
         if not isinstance(inference, Parametric):
             has_model = "parametric" in inference.attributes
-            way_on = either("use fit.parametric.coefficients()", "leave out --robust")
+            way_on = either(
+                "use fit.parametric.coefficients()", "give --coefficients without --robust"
+            )
             advice = f"Its model has: {way_on}." if has_model else ""
             raise InputError(f"A {self.method} has no coefficients.", advice=advice)
         return coefficient_table(*coefficient_rows(inference, asked, interval))

@@ -15,6 +15,7 @@ from bquantal.cli.options import (
     ONE_OR_MORE,
     SECTIONS,
     choice,
+    flag_of,
     option,
     options,
 )
@@ -125,12 +126,13 @@ def analyse(file: str, **typed: Any) -> Answer:
     if "bayes" in given:
         result = _posterior(data, model, given)
     else:
-        taken = set(given.taken)
+        has_fallback = _suits_a_posterior(model, given)
         try:
             result = _fitted(data, model, given)
+            if has_fallback:
+                _require_some_curve(result, model)
         except bq.BquantalError as error:
-            given.taken = taken
-            if error.code not in _LEFT_TO_THE_POSTERIOR or not _suits_a_posterior(model, given):
+            if error.code not in _LEFT_TO_THE_POSTERIOR or not has_fallback:
                 raise
             lines = [error.cause, *_model_free_advice(error, model), _BAYESIAN_INSTEAD]
             result = _posterior(data, model, given)
@@ -148,9 +150,7 @@ def _check_combinations(given: Given) -> None:
     given.excludes("model", "link")
     for name in (*settings.OF_DESIGNS, "design_p"):
         if name in given and given.get("design", "none") == "none":
-            raise click.UsageError(
-                f"--{name.replace('_', '-')} is a design's setting: give --design too."
-            )
+            raise click.UsageError(f"{flag_of(name)} is a design's setting: give --design too.")
     questions.check_combinations(given)
 
 
@@ -161,6 +161,11 @@ def _read(file: str, given: Given) -> Any:
         from bquantal.models.formulas.parsing import Formulas
 
         parsed: Any = Formulas.checked(*formulas, log=False)
+        grouped = how["group"] if isinstance(how.get("group"), list) else [how.get("group")]
+        for name in parsed.names.intersection(grouped) - {"group"}:
+            raise click.UsageError(
+                f"{name!r} is in a formula, which fits it with the rest: leave it out of --group."
+            )
         named = [*how.get("covariates", []), *sorted(parsed.names - {"group", "level"})]
         how |= {"covariates": list(dict.fromkeys(named))} if named else {}
     return bq.read(file, **how)
@@ -193,16 +198,19 @@ def _fitted(data: Any, model: dict[str, Any], given: Given) -> Any:
         function, name = bq.local_fit, "--local"
     given.taken -= model.keys() - set(arguments_of(function))
     own = given.take_for(function, but=given.taken) | ({"method": method} if method else {})
-    for left in given.left(questions.OPTIONS):
-        if left in {*arguments_of(bq.posterior), *PRIOR} and left not in model:
+    for left in given.left([*questions.OPTIONS, *model]):
+        if left in {*arguments_of(bq.posterior), *PRIOR}:
             given.needs(left, "bayes")
     given.refuse_rest(f"does not apply to {name}", besides=questions.OPTIONS)
-    result = function(data, **model | own)
-    none_fitted = isinstance(result, bq.GroupedFit) and len(result.failures) == len(result)
-    if none_fitted and function is bq.fit and not method and not questions.has_only_shares(result):
-        cause = "No maximum-likelihood estimate exists for any group."
-        raise bq.FitError(cause, "every-group", "Use --method mle to see why, or --bayes.")
-    return result
+    return function(data, **model | own)
+
+
+def _require_some_curve(result: Any, model: dict[str, Any]) -> None:
+    """With formulas there is nothing to turn to, as no posterior fits each group's by itself."""
+    if isinstance(result, bq.GroupedFit) and not model.keys() & {"location", "scale"}:
+        is_empty = result.method == "mle" and len(result.failures) == len(result)
+        if is_empty and not questions.has_only_shares(result):
+            raise bq.FitError("No maximum-likelihood estimate exists for any group.", "every-group")
 
 
 def _suits_a_posterior(model: dict[str, Any], given: Given) -> bool:

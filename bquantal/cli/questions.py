@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -76,12 +77,10 @@ def _of_fit(data: Any, result: Any, model: dict[str, Any], given: Given) -> Iter
     if _shows_levels(given):
         table_of = result.summary if is_grouped else result.quantile
         rows = table_of(**given.take("p", *_LIMITS, "absolute", "at"))
-        yield Table("quantile", "L_p", rows, log)
+        yield Table("quantile", "L_p", _with_fitted_scale(rows, result), log)
     if given.keys() & {"upper", "lower"}:
         asked = given.take("upper", "lower", "confidence", "interval", "absolute", "at")
-        rows = bq.bounds(result, **asked)
-        if is_grouped and "scale" in result.table:
-            rows = _with_scale(rows, result.scale)
+        rows = _with_fitted_scale(bq.bounds(result, **asked), result)
         yield Table("bounds", "Bounds on L_p", rows, log)
     if levels := given.value("probability_at"):
         rows = result.probability(levels, **given.take(*_LIMITS, "at"))
@@ -153,6 +152,14 @@ def _of_posterior(result: Any, given: Given) -> Iterator[Table]:
 
 def _indexed(name: str, title: str, rows: Any) -> Table:
     return Table(name, title, rows.reset_index())
+
+
+def _with_fitted_scale(rows: Any, result: Any) -> Any:
+    if isinstance(result, bq.GroupedFit) and "scale" not in rows:
+        # Some fits have no one scale.
+        with suppress(bq.InputError):
+            return _with_scale(rows, result.scale)
+    return rows
 
 
 def _with_drawn_scale(rows: Any, result: Any) -> Any:
