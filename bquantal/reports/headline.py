@@ -1,0 +1,102 @@
+"""The first section of a report: the bounds and the levels that were asked for."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bquantal.core.source import LevelLabel
+from bquantal.reports.page import Block, Card, Cards, Table, Text, level_name, percent
+from bquantal.reports.tables import NONE, printed_limits, table_of
+
+_MOST_CARDS = 4
+# A reader must not act on the figures without knowing these.
+_GRAVE = {
+    *("bad-sampling", "model-distrusted", "not-monotone", "one-outcome", "outside-limits"),
+    *("rows-disagree", "stuck", "uncalibrated", "wrong-direction"),
+}
+
+
+def headline(
+    levels: pd.DataFrame, bounds: pd.DataFrame | None, label: LevelLabel, confidence: float
+) -> list[Block]:
+    """The bounds side by side, or else the levels; and then the tables of both."""
+    first = levels if bounds is None else bounds
+    blocks: list[Block] = []
+    if 0 < len(first) <= _MOST_CARDS and first.columns[0] == "p" and first["p"].size:
+        rows = zip(first.to_dict("records"), printed_limits(first).to_dict("records"), strict=True)
+        blocks.append(Cards([_card(row, text, label, confidence) for row, text in rows]))
+    if bounds is not None:
+        blocks.append(_bounds_table(bounds, label))
+    return [*blocks, levels_table(levels, f"The level L_p at which a share p responds{of(label)}")]
+
+
+def of(label: LevelLabel) -> str:
+    """The end of a caption, which names the level and its unit."""
+    return "" if label == LevelLabel() else f": {label}"
+
+
+def levels_table(table: pd.DataFrame, caption: str) -> Table:
+    return table_of(table, caption, covariate_names(table))
+
+
+def covariate_names(table: pd.DataFrame) -> dict[str, str]:
+    """The columns before p, or before the level, are the user's and keep their spelling."""
+    names = list(table)
+    last = next((names.index(key) for key in ("p", "level") if key in names), 0)
+    return {name: name for name in names[:last] if name not in ("group", "trials", "slope")} | {}
+
+
+def bound_texts(bounds: pd.DataFrame) -> list[str]:
+    """Of each row, the limit on its own side."""
+    texts = printed_limits(bounds)
+    return np.where(_sides(bounds) == "lower", texts["lower"], texts["upper"]).tolist()
+
+
+def _sides(bounds: pd.DataFrame) -> Any:
+    """By its place, as a covariate may have the same name."""
+    return bounds.iloc[:, list(bounds).index("p") + 1]
+
+
+def _bounds_table(bounds: pd.DataFrame, label: LevelLabel) -> Table:
+    table = table_of(
+        bounds,
+        f"One-sided bounds on L_p{of(label)}",
+        covariate_names(bounds) | {"lower": "Bound"},
+        without=("upper",),
+    )
+    place = table.headings.index("Bound")
+    for row, text in zip(table.rows, bound_texts(bounds), strict=False):
+        row.cells = [*row.cells[:place], text, *row.cells[place + 1 :]]
+    table.remarks.append("Each bound has that confidence by itself, not jointly with the others.")
+    return table
+
+
+def _card(row: dict[Any, Any], text: dict[Any, str], label: LevelLabel, confidence: float) -> Card:
+    name, unit = level_name(row["p"]), f" {label.unit}" * bool(label.unit)
+    subject = f"the level at which {percent(row['p'])} respond"
+    if "side" not in row:
+        interval = f"{percent(confidence)} interval: {text['lower']} to {text['upper']}{unit}."
+        lines = [f"An estimate of {subject}.", interval]
+        if text["estimate"] == NONE:
+            return Card(name, "No estimate", "", lines)
+        return Card(name, text["estimate"], label.unit, lines)
+    side = row["side"]
+    heading = f"{side.capitalize()} bound on {name}"
+    estimate = [f"Its estimate is {text['estimate']}{unit}."] * (text["estimate"] != NONE)
+    if not np.isfinite(row[side]):
+        why = f"These data set no {side} bound on {subject}."
+        return Card(heading, "No bound", "", [why, *estimate])
+    claim = f"at {'least' if side == 'lower' else 'most'} {text[side]}{unit}"
+    sentence = f"With {percent(confidence)} confidence, {subject} is {claim}."
+    return Card(heading, text[side], label.unit, [sentence, *estimate])
+
+
+def cautions(notes: Iterable[Any], *tables: pd.DataFrame | None) -> list[Block]:
+    """The grave notes, from a result and from the rows of its tables."""
+    of_rows = (
+        part for t in tables if t is not None and len(t) <= _MOST_CARDS for c in t["note"] for part in c.parts
+    )
+    grave = dict.fromkeys(note for note in (*notes, *of_rows) if note.code in _GRAVE)
+    return [Text(note.sentence, "caution") for note in grave]

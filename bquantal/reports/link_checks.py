@@ -1,0 +1,159 @@
+"""How far the answer rests on the link: other links side by side, and the robust fit's verdict."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bquantal.analysis.fit import fit, mrr1
+from bquantal.analysis.grouped import GroupedFit
+from bquantal.core.calls import Call
+from bquantal.core.errors import BquantalError, FitError
+from bquantal.core.links import Link, as_link, as_links
+from bquantal.core.notes import Note, Notes
+from bquantal.reports.headline import bound_texts
+from bquantal.reports.page import Block, Text, attempt, capitalised, level_name
+from bquantal.reports.request import Request
+from bquantal.reports.tables import NONE, number, printed_limits, table_of
+
+LINKS = ("probit", "logit", "cloglog", "loglog")
+_OF_CURVES = ("data", "link", "model", "log", "floor", "ceiling", "dispersion")
+_VERDICTS = ("model-trusted", "model-in-doubt", "model-distrusted", "model-not-judged")
+
+
+def other_links(call: Call, own: Link | None, request: Request, p: Any, **asked: Any) -> list[Block]:
+    """The call of `bq.fit` again under each link, with the same p, bounds and kind of interval."""
+    others = as_links(list(request.get("links", LINKS)) if not isinstance(request.get("links"), str) else request.get("links"))
+    links = {link.name: link for link in ([as_link(own)] if own else []) + list(others)}
+    return attempt(
+        "The answer under other links", lambda: _compared(call, links, own, request, p, asked)
+    )
+
+
+def _compared(
+    call: Call, links: dict[str, Link], own: Link | None, request: Request, p: Any, asked: Any
+) -> Iterator[Block]:
+    parts, failures, methods = [], {}, {}
+    for name, link in links.items():
+        try:
+            fitted = _of_group(fit(**call.arguments | {"link": link}), call)
+        except BquantalError as error:
+            failures[name] = error
+            continue
+        tables = [fitted.quantile(p, request.confidence, **asked), request.bounds(fitted, **asked)]
+        for table in (table for table in tables if table is not None):
+            parts.append(_cells(table, fitted).assign(link=name))
+            methods[table.attrs["method"]] = None
+    if not parts:
+        raise next(iter(failures.values()))
+    cells = pd.concat(parts, ignore_index=True)
+    table = table_of(_side_by_side(cells), "The same data under each link", {"aic": "AIC"}, digits=6)
+    table.method = "; and ".join(methods)
+    if own:
+        place = table.headings.index("Link")
+        for row in table.rows:
+            row.stands_out = row.cells[place] == own.name
+        table.remarks.append("The link in bold is the one that was used.")
+    table.remarks.append(
+        "A lower AIC is a better fit, but a difference under about 2 does not tell two links apart."
+    )
+    table.remarks += [f"No {name} fit: {error.cause}" for name, error in failures.items()]
+    yield from _spreads(cells)
+    yield table
+
+
+def _of_group(result: Any, call: Call) -> Any:
+    return result[call.group[0]] if call.group else result
+
+
+def _cells(table: pd.DataFrame, fitted: Any) -> pd.DataFrame:
+    """A row for each group or setting and each quantity, with its value and its text."""
+    place = list(table).index("p")
+    labels = table.iloc[:, :place]
+    settings = [
+        ", ".join(number(x) if name == "group" else f"{name} {number(x)}" for name, x in row.items())
+        for _, row in labels.iterrows()
+    ]
+    names = list(map(level_name, table["p"]))
+    if table.columns[place + 1] == "side":
+        sides = table.iloc[:, place + 1].tolist()
+        names = [f"{side} bound on {name}" for side, name in zip(sides, names, strict=True)]
+        values = np.where(np.array(sides) == "lower", table["lower"], table["upper"])
+        texts = brief = bound_texts(table)
+    else:
+        printed, values = printed_limits(table), table["estimate"].to_numpy()
+        brief = list(printed["estimate"])
+        texts = [x if x == NONE else f"{x} ({a} to {b})" for x, a, b in printed.to_numpy()]
+    if isinstance(fitted, GroupedFit):
+        failures = fitted.failures
+        aic = [np.nan if name in failures else fitted[name].aic for name in table["group"]]
+    else:
+        aic = fitted.aic
+    columns = {"setting": settings, "quantity": names, "value": values, "text": texts}
+    return pd.DataFrame(columns | {"brief": brief, "aic": np.round(aic, 2)})
+
+
+def _side_by_side(cells: pd.DataFrame) -> pd.DataFrame:
+    rows: dict[str, dict[str, dict[str, Any]]] = {}
+    for cell in cells.to_dict("records"):
+        start = {"for": cell["setting"]} if cell["setting"] else {}
+        start |= {"link": cell["link"], "aic": cell["aic"]}
+        row = rows.setdefault(cell["setting"], {}).setdefault(cell["link"], start)
+        row[cell["quantity"]] = cell["text"]
+    return pd.DataFrame([row for by_link in rows.values() for row in by_link.values()])
+
+
+def _spreads(cells: pd.DataFrame) -> Iterator[Text]:
+    """For one curve, each quantity's least and greatest value, in a sentence."""
+    if cells["setting"].any():
+        return
+    spans = []
+    for name, rows in cells.dropna(subset="value").groupby("quantity", sort=False):
+        least, most = rows.sort_values("value").iloc[[0, -1]].to_dict("records")
+        if least["link"] != most["link"]:
+            ends = (f"{row['brief']} ({row['link']})" for row in (least, most))
+            spans.append(f"{'the ' * ('bound' in str(name))}{name} runs from {' to '.join(ends)}")
+    if spans:
+        yield Text(f"Across these links, {'; '.join(spans)}.")
+
+
+def robust_verdict(call: Call) -> list[Block]:
+    """What `bq.mrr1` makes of the same data and the same curve."""
+    given = {name: call.arguments[name] for name in _OF_CURVES if name in call.arguments}
+    if (design := call.arguments.get("design")) not in (None, False):
+        of_design = {name: getattr(design, name, None) for name in _OF_CURVES[1:]}
+        of_design = {"log": of_design["log"]} if given.get("model") else of_design
+        given = {name: x for name, x in (*of_design.items(), *given.items()) if x is not None}
+    return attempt("The robust fit's verdict", lambda: verdicts(_of_group(mrr1(**given), call)))
+
+
+def verdicts(robust: Any) -> Iterator[Block]:
+    """Of the result of `bq.mrr1`."""
+    if not isinstance(robust, GroupedFit):
+        verdict = _verdict(robust)
+        tone = "caution" if verdict.code == "model-distrusted" else "verdict"
+        yield Text(f"The verdict of the model-robust fit (MRR1) on the model: {verdict}.", tone)
+        yield Text(" ".join(note.sentence for note in _evidence(robust)))
+        return
+    failures = robust.failures
+    if len(failures) == len(robust):
+        raise FitError(f"{capitalised(next(iter(failures.values())))}")
+    rows = [
+        (name, np.nan, NONE, Notes.of([failures[name]]))
+        if name in failures
+        else (name, robust[name].mixing, _verdict(robust[name]).sentence, Notes())
+        for name in robust
+    ]
+    frame = pd.DataFrame(rows, columns=["group", "mixing", "verdict", "note"], dtype=object)
+    frame.attrs["method"] = robust.method
+    headings = {"mixing": "Model's share"}
+    yield table_of(frame.astype({"mixing": float}).round(2), "The verdict on the model", headings)
+
+
+def _verdict(robust: Any) -> Note:
+    return next(note for note in robust.notes if note.code in _VERDICTS)
+
+
+def _evidence(robust: Any) -> list[Note]:
+    return [n for n in robust.notes if n.code in ("mixing", "model-gap", "firth", "constant")]

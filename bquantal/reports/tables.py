@@ -1,0 +1,119 @@
+"""The library's tables as the tables of a page."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bquantal.core.notes import Notes
+from bquantal.core.table import format_table
+from bquantal.reports.page import Row, Table, capitalised, level_name
+
+MOST_ROWS = 500
+NONE = "\N{EN DASH}"
+LIMITS = ["estimate", "lower", "upper"]
+# What was set or counted is shown in full, and what was estimated to four digits.
+_IN_FULL = ("p", "level", "asked", "responses", "trials", "runs", "run", "df")
+_LONGEST_WORD = 26
+_HEADINGS = {
+    "p": "p",
+    "se": "Standard error",
+    "df": "df",
+    "p_value": "P",
+    "lower": "Lower limit",
+    "upper": "Upper limit",
+    "slope_se": "Slope's s.e.",
+    "pearson": "Pearson \N{GREEK SMALL LETTER CHI}\N{SUPERSCRIPT TWO}",
+    "loglik": "Log-likelihood",
+}
+
+
+def number(value: Any, digits: int = 4) -> str:
+    """A cell's text. Text stays as it is."""
+    if value is None or value is pd.NA or value is pd.NaT:
+        return NONE
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    if math.isnan(value):
+        return NONE
+    if math.isinf(value):
+        return "\N{MINUS SIGN}" * bool(value < 0) + "\N{INFINITY}"
+    return _without_exponent(f"{value:.{digits}g}", float(value))
+
+
+def _without_exponent(text: str, value: float) -> str:
+    return f"{value:.0f}" if "e+" in text and abs(value) < 1e9 else text
+
+
+def printed_limits(table: pd.DataFrame) -> pd.DataFrame:
+    """The estimate and its limits, to the digits with which the library prints them."""
+    values = table[LIMITS].astype(float)
+    texts = _printed(values)
+    if ((texts[:, 1:] == texts[:, :1]) & values[LIMITS[1:]].ne(values["estimate"], axis=0)).any(
+        axis=None
+    ):
+        # An open side hid how close the other lies to the estimate.
+        is_open = ~np.isfinite(values) | (values == 0)
+        texts = np.where(is_open, texts, _printed(values.mask(is_open, values["estimate"], axis=0)))
+    cells = [
+        [_without_exponent(t, x) if np.isfinite(x) else number(x) for t, x in zip(*row, strict=True)]
+        for row in zip(texts, values.to_numpy(), strict=True)
+    ]
+    return pd.DataFrame(cells, table.index, LIMITS, object)
+
+
+def _printed(values: pd.DataFrame) -> np.ndarray:
+    lines = format_table(values, None).splitlines()[1:] if len(values) else []
+    return np.array([line.split() for line in lines], object).reshape(-1, 3)
+
+
+def table_of(
+    frame: pd.DataFrame,
+    caption: str,
+    headings: Mapping[str, str] | None = None,
+    *,
+    digits: int = 4,
+    without: tuple[str, ...] = (),
+    most: int = MOST_ROWS,
+) -> Table:
+    """A named index becomes the first columns, and notes become footnotes."""
+    method, count = frame.attrs.get("method", ""), len(frame)
+    remarks = [
+        f"There is no {level_name(p)} within the tested levels: the curve never crosses {p:g} there."
+        for p in frame.attrs.get("unreached", ())
+    ]
+    if count > most:
+        remarks.append(f"Abridged: these are the first {most:,} of {count:,} rows.")
+    frame = frame.iloc[:most]
+    frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
+    limits = printed_limits(frame) if set(LIMITS) <= set(frame) else pd.DataFrame()
+    names, styles, columns, notes = [], [], [], [Notes()] * len(frame)
+    for name, column in frame.items():
+        if name == "note" and all(isinstance(cell, Notes) for cell in column):
+            notes = list(column)
+        elif name not in without:
+            shown = 10 if name in _IN_FULL else digits
+            cells = list(limits[name]) if name in limits else [number(x, shown) for x in column]
+            is_short = max(map(len, cells), default=0) <= _LONGEST_WORD
+            styles.append("number" if column.dtype.kind in "fiu" else ("text", "word")[is_short])
+            names.append((_HEADINGS | dict(headings or {})).get(str(name)) or _heading(str(name)))
+            columns.append(cells)
+    texts = dict.fromkeys(part for cell in notes for part in cell.parts)
+    marks = {text: _mark(place) for place, text in enumerate(texts)}
+    rows = [
+        Row(cells, ",".join(marks[part] for part in cell.parts))
+        for *cells, cell in zip(*columns, notes, strict=True)
+    ]
+    footnotes = [(mark, f"{capitalised(text).rstrip('.')}.") for text, mark in marks.items()]
+    return Table(caption, names, styles, rows, method, footnotes, remarks)
+
+
+def _heading(name: str) -> str:
+    return capitalised(name.replace("_", " "))
+
+
+def _mark(place: int) -> str:
+    rounds, letter = divmod(place, 26)
+    return chr(ord("a") + letter) + str(rounds or "")
