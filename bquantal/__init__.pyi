@@ -41,6 +41,7 @@ from .models.priors.prior import Prior as Prior
 from .models.shatter_gap import ShatterGap as ShatterGap
 from .plots import plot as plot
 from .reading import read as read
+from .reports import report as report
 from .simulation import truths as truths
 from .simulation.simulate import Simulation as Simulation
 from .simulation.simulate import simulate as simulate

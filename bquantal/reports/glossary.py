@@ -1,7 +1,6 @@
 """The methods in plain words. A report explains the terms that its own tables use."""
 
 import re
-from collections.abc import Iterable
 
 from bquantal.reports.page import Block, Facts, Section, Table, Text
 
@@ -122,6 +121,11 @@ LEVELS = Text(
     "level at which a share p responds: L50 for one half, L99.9 for 999 in 1,000. A limit of "
     "\N{INFINITY}, or of 0 for a fit in the logarithm, means that the data leave that side open."
 )
+FORMULAS = Text(
+    "The location and the logarithm of the scale follow the formulas in the covariates. A "
+    "coefficient of the location is how far the threshold moves, in the units of the level or of "
+    "its logarithm. A covariate that a table does not vary is held at its mean."
+)
 
 
 def curve_in_words(link: str, log: bool, has_asymptotes: bool = False) -> Text:
@@ -136,10 +140,16 @@ def curve_in_words(link: str, log: bool, has_asymptotes: bool = False) -> Text:
     )
 
 
-def method_section(opening: list[Block], sections: Iterable[Section], *also: str) -> Section:
+def method_section(opening: list[Block], sections: list[Section], *also: str) -> Section:
     """`opening` says what was assumed. `also` are terms that no table names."""
     tables = (block for section in sections for block in section.blocks)
-    used = " ".join([*also, *(table.method for table in tables if isinstance(table, Table))])
+    used = " ".join(
+        [
+            *also,
+            *(term for each in sections for term in each.terms),
+            *(table.method for table in tables if isinstance(table, Table)),
+        ]
+    )
     terms = [
         entry
         for term, entry in _TERMS.items()

@@ -96,7 +96,11 @@ def _card(row: dict[Any, Any], text: dict[Any, str], label: LevelLabel, confiden
 def cautions(notes: Iterable[Any], *tables: pd.DataFrame | None) -> list[Block]:
     """The grave notes, from a result and from the rows of its tables."""
     of_rows = (
-        part for t in tables if t is not None and len(t) <= _MOST_CARDS for c in t["note"] for part in c.parts
+        part
+        for t in tables
+        if t is not None and len(t) <= _MOST_CARDS
+        for c in t["note"]
+        for part in c.parts
     )
     grave = dict.fromkeys(note for note in (*notes, *of_rows) if note.code in _GRAVE)
     return [Text(note.sentence, "caution") for note in grave]

@@ -10,22 +10,38 @@ from bquantal.analysis.fit import fit, mrr1
 from bquantal.analysis.grouped import GroupedFit
 from bquantal.core.calls import Call
 from bquantal.core.errors import BquantalError, FitError
-from bquantal.core.links import Link, as_link, as_links
+from bquantal.core.links import Link, as_links
 from bquantal.core.notes import Note, Notes
 from bquantal.reports.headline import bound_texts
-from bquantal.reports.page import Block, Text, attempt, capitalised, level_name
+from bquantal.reports.page import Block, Section, Text, attempt, capitalised, gap, level_name
 from bquantal.reports.request import Request
 from bquantal.reports.tables import NONE, number, printed_limits, table_of
 
 LINKS = ("probit", "logit", "cloglog", "loglog")
 _OF_CURVES = ("data", "link", "model", "log", "floor", "ceiling", "dispersion")
+_ROBUST = "The robust fit's verdict"
 _VERDICTS = ("model-trusted", "model-in-doubt", "model-distrusted", "model-not-judged")
 
 
-def other_links(call: Call, own: Link | None, request: Request, p: Any, **asked: Any) -> list[Block]:
-    """The call of `bq.fit` again under each link, with the same p, bounds and kind of interval."""
-    others = as_links(list(request.get("links", LINKS)) if not isinstance(request.get("links"), str) else request.get("links"))
-    links = {link.name: link for link in ([as_link(own)] if own else []) + list(others)}
+def section(call: Call | None, own: Link | None, request: Request, p: Any, **asked: Any) -> Section:
+    """`call` is that of `bq.fit`. Each link gets the same p, bounds and options, `asked`."""
+    given, terms = call.arguments if call else {}, ()
+    if not request.get("check_link", True):
+        blocks: list[Block] = [gap("These checks", "The report was asked to leave them out.")]
+    elif call is None:
+        blocks = [gap("These checks", "This fit is a part of another, whose report has them.")]
+    else:
+        blocks = [] if given.get("model") else other_links(call, own, request, p, asked)
+        if given.get("location") is None and given.get("scale") is None:
+            blocks, terms = blocks + robust_verdict(call), ("MRR1",)
+        else:
+            blocks.append(gap(_ROBUST, "It takes no formula and no fixed parameter."))
+    return Section(f"Dependence on the {'model' if given.get('model') else 'link'}", blocks, terms)
+
+
+def other_links(call: Call, own: Link | None, request: Request, p: Any, asked: Any) -> list[Block]:
+    listed = [*([own] if own else []), *as_links(request.get("links", LINKS))]
+    links = {link.name: link for link in listed}
     return attempt(
         "The answer under other links", lambda: _compared(call, links, own, request, p, asked)
     )
@@ -48,12 +64,14 @@ def _compared(
     if not parts:
         raise next(iter(failures.values()))
     cells = pd.concat(parts, ignore_index=True)
-    table = table_of(_side_by_side(cells), "The same data under each link", {"aic": "AIC"}, digits=6)
+    table = table_of(
+        _side_by_side(cells), "The same data under each link", {"aic": "AIC"}, digits=6
+    )
     table.method = "; and ".join(methods)
     if own:
         place = table.headings.index("Link")
         for row in table.rows:
-            row.stands_out = row.cells[place] == own.name
+            row.style = "chosen" * (row.cells[place] == own.name)
         table.remarks.append("The link in bold is the one that was used.")
     table.remarks.append(
         "A lower AIC is a better fit, but a difference under about 2 does not tell two links apart."
@@ -72,7 +90,9 @@ def _cells(table: pd.DataFrame, fitted: Any) -> pd.DataFrame:
     place = list(table).index("p")
     labels = table.iloc[:, :place]
     settings = [
-        ", ".join(number(x) if name == "group" else f"{name} {number(x)}" for name, x in row.items())
+        ", ".join(
+            number(x) if name == "group" else f"{name} {number(x)}" for name, x in row.items()
+        )
         for _, row in labels.iterrows()
     ]
     names = list(map(level_name, table["p"]))
@@ -125,7 +145,7 @@ def robust_verdict(call: Call) -> list[Block]:
         of_design = {name: getattr(design, name, None) for name in _OF_CURVES[1:]}
         of_design = {"log": of_design["log"]} if given.get("model") else of_design
         given = {name: x for name, x in (*of_design.items(), *given.items()) if x is not None}
-    return attempt("The robust fit's verdict", lambda: verdicts(_of_group(mrr1(**given), call)))
+    return attempt(_ROBUST, lambda: verdicts(_of_group(mrr1(**given), call)))
 
 
 def verdicts(robust: Any) -> Iterator[Block]:

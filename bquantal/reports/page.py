@@ -44,11 +44,11 @@ class Cards:
 
 @dataclass
 class Row:
-    """`marks` are the letters of its footnotes."""
+    """`marks` are the letters of its footnotes. Its `style` may be "chosen" or "amended"."""
 
     cells: Sequence[str]
     marks: str = ""
-    stands_out: bool = False
+    style: str = ""
 
 
 @dataclass
@@ -84,16 +84,19 @@ type Block = Text | Facts | Cards | Table | Figure | Listing
 class Section:
     heading: str
     blocks: list[Block]
+    # For the glossary, those that no table's method names.
+    terms: tuple[str, ...] = ()
 
 
 @dataclass
 class Page:
-    """`kind` says what is reported, and `facts` go under the title."""
+    """`kind` says what is reported, and the user's `fields` and our `facts` go under the title."""
 
     kind: str
     title: str
     facts: list[tuple[str, str]]
     sections: list[Section]
+    fields: list[tuple[str, str]] = field(default_factory=list)
 
     def html(self, digest: str) -> str:
         environment = jinja2.Environment(

@@ -8,8 +8,21 @@ from bquantal.core import checks
 from bquantal.core.errors import InputError
 from bquantal.core.syntax import option
 
+OF_CURVES = (
+    *("p", "upper", "lower", "confidence", "interval", "absolute", "probability_at"),
+    *("links", "check_link"),
+)
 # The options that a result's own table of L_p takes.
-_OF_TABLES = ("interval", "absolute", "at", "estimator", "settings", "requirement", "by", "population")
+_OF_TABLES = (
+    "interval",
+    "absolute",
+    "at",
+    "estimator",
+    "settings",
+    "requirement",
+    "by",
+    "population",
+)
 
 
 class Request:
@@ -21,6 +34,10 @@ class Request:
             for name, value in options.items()
             if value is not None and not (isinstance(value, tuple) and not value)
         }
+        if "links" in self.given and not self.get("check_link", True):
+            raise InputError(
+                f"{option('links')} is for the check of the link, which is turned off."
+            )
         self.confidence = checks.probability("confidence", self.given.get("confidence", 0.95))
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -37,6 +54,19 @@ class Request:
     @property
     def of_tables(self) -> dict[str, Any]:
         return self.among(*_OF_TABLES)
+
+    @property
+    def of_coefficients(self) -> dict[str, Any]:
+        return {"confidence": self.confidence, **self.among("interval")}
+
+    def require(self, name: str, other: str) -> None:
+        if name in self.given and other not in self.given:
+            raise InputError(f"{option(name)} needs {option(other)}.")
+
+    def shown(self, usual: Any) -> list[float]:
+        """Every share that has an interval or a bound, for a figure to mark."""
+        p = checks.probabilities("p", self.given["p"]).tolist() if "p" in self.given else usual
+        return sorted({*p, *(each for shares in self.bounded.values() for each in shares)})
 
     @property
     def bounded(self) -> dict[str, list[float]]:

@@ -1,7 +1,7 @@
 """The library's tables as the tables of a page."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,10 @@ def printed_limits(table: pd.DataFrame) -> pd.DataFrame:
         is_open = ~np.isfinite(values) | (values == 0)
         texts = np.where(is_open, texts, _printed(values.mask(is_open, values["estimate"], axis=0)))
     cells = [
-        [_without_exponent(t, x) if np.isfinite(x) else number(x) for t, x in zip(*row, strict=True)]
+        [
+            _without_exponent(t, x) if np.isfinite(x) else number(x)
+            for t, x in zip(*row, strict=True)
+        ]
         for row in zip(texts, values.to_numpy(), strict=True)
     ]
     return pd.DataFrame(cells, table.index, LIMITS, object)
@@ -75,7 +78,8 @@ def table_of(
     headings: Mapping[str, str] | None = None,
     *,
     digits: int = 4,
-    without: tuple[str, ...] = (),
+    in_full: Collection[str] = (),
+    without: Collection[str] = (),
     most: int = MOST_ROWS,
 ) -> Table:
     """A named index becomes the first columns, and notes become footnotes."""
@@ -94,7 +98,7 @@ def table_of(
         if name == "note" and all(isinstance(cell, Notes) for cell in column):
             notes = list(column)
         elif name not in without:
-            shown = 10 if name in _IN_FULL else digits
+            shown = 10 if name in _IN_FULL or name in in_full else digits
             cells = list(limits[name]) if name in limits else [number(x, shown) for x in column]
             is_short = max(map(len, cells), default=0) <= _LONGEST_WORD
             styles.append("number" if column.dtype.kind in "fiu" else ("text", "word")[is_short])

@@ -1,0 +1,42 @@
+"""The report of trials that were all made at one level, such as a run of successes."""
+
+from typing import Any
+
+import pandas as pd
+
+from bquantal.analysis.grouped import GroupedFit
+from bquantal.reports import glossary, observations
+from bquantal.reports.headline import cautions
+from bquantal.reports.page import Block, Section, Text, gap
+from bquantal.reports.request import Request
+from bquantal.reports.tables import table_of
+
+_SIDES = {"both": "Two-sided limits", "lower": "A lower bound", "upper": "An upper bound"}
+
+
+def has_no_curve(fit: Any) -> bool:
+    if isinstance(fit, GroupedFit):
+        return [note.code for note in fit.failures.values()] == ["single-level"] * len(fit)
+    return any(note.code == "single-level" for note in fit.notes)
+
+
+def sections(fit: Any, request: Request) -> list[Section]:
+    request.allow_only(["confidence", "interval"], "data at a single level, which have no curve")
+    fits = {name: fit[name] for name in fit} if isinstance(fit, GroupedFit) else {None: fit}
+    blocks: list[Block] = cautions(note for each in fits.values() for note in each.notes)
+    for side, kind in _SIDES.items():
+        asked = {"side": side, **request.of_tables}
+        tables = [
+            f.probability(f.data.level[0], request.confidence, **asked) for f in fits.values()
+        ]
+        table = pd.concat(tables)
+        if isinstance(fit, GroupedFit):
+            table.insert(0, "group", list(fits))
+        caption = f"{kind} for the chance of a response"
+        other = {"lower": ["upper"], "upper": ["lower"]}.get(side, [])
+        headings = {"level": str(fit.data.label).replace("level", "Level"), side: "Bound"}
+        blocks.append(table_of(table, caption, headings, without=other))
+    blocks.append(gap("L_p and the curve", "They need trials at two levels or more."))
+    found = [Section("Result", blocks), observations.section(fit.data)]
+    opening = Text("The estimate is the share of the trials that responded. No curve is assumed.")
+    return [*found, glossary.method_section([opening], found)]
