@@ -207,3 +207,15 @@ def elpd_loo(result: Any) -> tuple[float, float, float]:
         warnings.simplefilter("ignore")
         loo = az.loo(result, pointwise=True)
     return float(loo.elpd), float(loo.se), float(loo.pareto_k.max())
+
+
+def convergence(draws: Floats) -> tuple[float, float, float]:
+    """R-hat, and the bulk and the tail ESS, of one quantity's draws as (chain, draw)."""
+    import arviz as az
+
+    with _FILTERS, warnings.catch_warnings():
+        # A quantity that is fixed or infinite has NaN.
+        warnings.simplefilter("ignore")
+        r_hat = az.rhat(draws) if len(draws) > 1 else np.nan
+        bulk, tail = az.ess(draws, method="bulk"), az.ess(draws, method="tail", prob=(0.05, 0.95))
+    return float(r_hat), float(bulk), float(tail)

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from bquantal import __version__
-from bquantal.cli import allocate, fit, live, studies
+from bquantal.cli import allocate, fit, live, report, studies
 from bquantal.cli.commands import Group
 from bquantal.core.errors import BquantalError
 from bquantal.core.syntax import command_line
@@ -19,7 +19,7 @@ from bquantal.core.syntax import command_line
 
 @click.group(
     cls=Group,
-    commands=[fit.fit, *live.COMMANDS, *studies.COMMANDS, allocate.allocate],
+    commands=[fit.fit, report.report, *live.COMMANDS, *studies.COMMANDS, allocate.allocate],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="bquantal")

@@ -52,6 +52,7 @@ def report(
     requirement: float | None = None,
     title: str | None = None,
     fields: Mapping[str, Any] | None = None,
+    remarks: str | Sequence[str] | None = None,
     command: str | None = None,
 ) -> Path:
     """Write a result as one HTML page that needs no other file and prints well. Returns its path.
@@ -76,10 +77,11 @@ def report(
         estimator, settings, requirement: For a test, as in `Experiment.estimate`.
         title: By default a test's own, or the name of the file that was read.
         fields: Your own entries for the heading, such as {"Lot": "A7"}, after a test's own.
+        remarks: Paragraphs of your own, to go under the heading.
         command: The command that makes this page again, to show in place of Python code.
     """
     options = dict(locals())
-    for name in ("result", "path", "title", "fields", "command"):
+    for name in ("result", "path", "title", "fields", "remarks", "command"):
         del options[name]
     page_of = next((page for kind, page in _PAGES.items() if isinstance(result, kind)), None)
     if page_of is None and not is_posterior(result):
@@ -95,7 +97,10 @@ def report(
     page = (page_of or posteriors.page)(result, request)
     page.title = str(title or page.title or recipe.file_name or page.kind)
     page.fields += [(str(name), str(value)) for name, value in (fields or {}).items()]
-    own = {name: x for name, x in {"title": title, "fields": fields}.items() if x}
+    page.remarks = [remarks] if isinstance(remarks, str) else list(map(str, remarks or ()))
+    own = {
+        name: x for name, x in {"title": title, "fields": fields, "remarks": remarks}.items() if x
+    }
     page.sections.append(provenance.section(recipe, str(path), request.given | own, command))
     saving.save(page.html(recipe.digest), path)
     return Path(path)

@@ -1,21 +1,27 @@
 """The report of a fit: of an assay, or of a list of shots from a sequential test."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bquantal.analysis.grouped import GroupedFit
 from bquantal.analysis.model_free import GroupedModelFreeFit, ModelFreeFit
 from bquantal.analysis.regression import RegressionFit
 from bquantal.analysis.sequential import SequentialFit
 from bquantal.core.data import Data
-from bquantal.core.source import LevelLabel
 from bquantal.reports import glossary, groups, link_checks, observations, shot_lists, single_levels
 from bquantal.reports.figures import plotted
-from bquantal.reports.headline import cautions, covariate_names, headline, levels_table, of
-from bquantal.reports.page import Block, Facts, Page, Section, Table, Text, attempt, gap, percent
+from bquantal.reports.headline import (
+    cautions,
+    chances_table,
+    coefficients_table,
+    contrast_table,
+    headline,
+    weights_table,
+)
+from bquantal.reports.page import Block, Facts, Page, Section, Text, attempt, gap, percent
 from bquantal.reports.request import OF_CURVES, Request
 from bquantal.reports.tables import number, table_of
 
@@ -45,7 +51,7 @@ def page(fit: Any, request: Request) -> Page:
     remark = "Each group has the shared controls as a row of its own." * groups.share_controls(fit)
     sections.append(
         observations.section(
-            fit.data, (lambda rows: _chances(fit, rows)) if has_chances else None, remark
+            fit.data, {"fitted chance": partial(_chances, fit)} if has_chances else {}, remark
         )
     )
     sections.append(glossary.method_section(_assumptions(fit, one), sections))
@@ -84,23 +90,6 @@ def _result(fit: Any, request: Request) -> Section:
         contrast = fit.contrast(**request.among("p", "versus"), **asked)
         blocks.append(contrast_table(contrast, fit.log))
     return Section("Result", blocks)
-
-
-def chances_table(table: pd.DataFrame, label: LevelLabel) -> Table:
-    headings = covariate_names(table) | ({"level": str(label)} if of(label) else {})
-    return table_of(table, "The chance of a response at a level", headings)
-
-
-def contrast_table(table: pd.DataFrame, log: bool) -> Table:
-    return levels_table(
-        table, f"The {'ratio' if log else 'difference'} of L_p between two settings"
-    )
-
-
-def coefficients_table(table: pd.DataFrame, label: LevelLabel) -> Table:
-    return table_of(
-        table, "The parameters of the curve" + f", for the level in {label.unit}" * bool(label.unit)
-    )
 
 
 def _figures(fit: Any, one: Any, request: Request) -> list[Block]:
@@ -153,11 +142,7 @@ def _details(fit: Any, one: Any, request: Request) -> Iterator[Block]:
             "Parameters", lambda: [coefficients_table(model.coefficients(**own), fit.data.label)]
         )
     if hasattr(model, "fits"):
-        yield table_of(
-            model.weights.rename_axis("link").to_frame("weight"),
-            "Akaike's weight of each link in the average",
-            digits=3,
-        )
+        yield weights_table(model.weights)
     if isinstance(fit, RegressionFit):
         yield from attempt(
             "Tests of the terms", lambda: [table_of(fit.tests(), "Tests of the terms")]

@@ -8,6 +8,7 @@ from bquantal.analysis.model_free import GroupedModelFreeFit
 from bquantal.analysis.regression import RegressionFit
 from bquantal.inference.scatter import SIGNIFICANCE
 from bquantal.reports import link_checks
+from bquantal.reports.headline import weights_table
 from bquantal.reports.page import Block, Section, Table, Text, attempt, gap
 from bquantal.reports.request import Request
 from bquantal.reports.tables import table_of
@@ -55,7 +56,7 @@ def details(fits: GroupedFit, one: Any, request: Request) -> Iterator[Block]:
         "Parameters", lambda: [table_of(fits.coefficients(**asked), "The parameters of each curve")]
     )
     if hasattr(one, "fits"):
-        yield table_of(fits.weights, "Akaike's weight of each link in the average", digits=3)
+        yield weights_table(fits.weights)
     if isinstance(one, RegressionFit):
         yield from attempt(
             "Tests of the terms", lambda: [table_of(fits.tests(), "Tests of the terms")]

@@ -1,4 +1,4 @@
-"""The first section of a report: the bounds and the levels that were asked for."""
+"""The bounds and levels that head a report, and the other tables of estimates."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,7 +14,7 @@ _MOST_CARDS = 4
 # A reader must not act on the figures without knowing these.
 _GRAVE = {
     *("bad-sampling", "model-distrusted", "not-monotone", "one-outcome", "outside-limits"),
-    *("rows-disagree", "stuck", "uncalibrated", "wrong-direction"),
+    *("prior-contradicted", "rows-disagree", "stuck", "uncalibrated", "wrong-direction"),
 }
 
 
@@ -24,7 +24,7 @@ def headline(
     """The bounds side by side, or else the levels; and then the tables of both."""
     first = levels if bounds is None else bounds
     blocks: list[Block] = []
-    if 0 < len(first) <= _MOST_CARDS and first.columns[0] == "p" and first["p"].size:
+    if 0 < len(first) <= _MOST_CARDS and first.columns[0] == "p":
         rows = zip(first.to_dict("records"), printed_limits(first).to_dict("records"), strict=True)
         blocks.append(Cards([_card(row, text, label, confidence) for row, text in rows]))
     if bounds is not None:
@@ -45,7 +45,7 @@ def covariate_names(table: pd.DataFrame) -> dict[str, str]:
     """The columns before p, or before the level, are the user's and keep their spelling."""
     names = list(table)
     last = next((names.index(key) for key in ("p", "level") if key in names), 0)
-    return {name: name for name in names[:last] if name not in ("group", "trials", "slope")} | {}
+    return {name: name for name in names[:last] if name not in ("group", "trials", "slope")}
 
 
 def bound_texts(bounds: pd.DataFrame) -> list[str]:
@@ -104,3 +104,28 @@ def cautions(notes: Iterable[Any], *tables: pd.DataFrame | None) -> list[Block]:
     )
     grave = dict.fromkeys(note for note in (*notes, *of_rows) if note.code in _GRAVE)
     return [Text(note.sentence, "caution") for note in grave]
+
+
+def chances_table(table: pd.DataFrame, label: LevelLabel) -> Table:
+    headings = covariate_names(table) | ({"level": str(label)} if of(label) else {})
+    return table_of(table, "The chance of a response at a level", headings)
+
+
+def contrast_table(table: pd.DataFrame, log: bool) -> Table:
+    return levels_table(
+        table, f"The {'ratio' if log else 'difference'} of L_p between two settings"
+    )
+
+
+def coefficients_table(table: pd.DataFrame, label: LevelLabel) -> Table:
+    return table_of(
+        table, "The parameters of the curve" + f", for the level in {label.unit}" * bool(label.unit)
+    )
+
+
+def weights_table(weights: Any) -> Table:
+    """From a Series by link, or a DataFrame by group."""
+    if isinstance(weights, pd.Series):
+        weights = weights.rename_axis("link").to_frame("weight")
+    names = {name: name for name in weights if name != "weight"}
+    return table_of(weights.round(3), "The weight of each link in the average", names)

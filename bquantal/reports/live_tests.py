@@ -11,9 +11,8 @@ from bquantal.core.code import arguments_of
 from bquantal.core.links import as_link
 from bquantal.lab.experiment import Experiment
 from bquantal.reports import designs, glossary, link_checks
-from bquantal.reports.assays import chances_table, coefficients_table
 from bquantal.reports.figures import plotted
-from bquantal.reports.headline import cautions, headline, of
+from bquantal.reports.headline import cautions, chances_table, coefficients_table, headline, of
 from bquantal.reports.page import (
     Block,
     Facts,

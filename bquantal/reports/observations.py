@@ -1,5 +1,6 @@
 """The data of a report: what was read, and the rows themselves."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,17 +16,17 @@ def facts(label: LevelLabel, responses: float, trials: float) -> list[tuple[str,
     return [*named, ("Trials", f"{trials:,.0f}"), ("Responses", f"{responses:,.0f}")]
 
 
-def section(data: Data, fitted: Any = None, remark: str = "") -> Section:
-    """`fitted` gives the chance of a response for each of some rows."""
+def section(data: Data, more: Mapping[str, Callable[[Data], Any]], remark: str = "") -> Section:
+    """`more` has a function for each further column, which gives it for the first rows."""
     lines = data.source.describe() if data.source else []
     blocks: list[Block] = [Text(" ".join(lines))] * bool(lines)
     shown = data.subset(slice(MOST_ROWS))
-    frame = shown.to_frame()
+    frame, columns = shown.to_frame(), {name: column(shown) for name, column in more.items()}
     if (shown.trials > 1).any():
         with np.errstate(invalid="ignore"):
-            frame.insert(3, "observed share", shown.responses / shown.trials, True)
-    if fitted is not None:
-        frame.insert(3 + int((shown.trials > 1).any()), "fitted chance", fitted(shown), True)
+            columns = {"observed share": shown.responses / shown.trials} | columns
+    for name, values in columns.items():
+        frame.insert(len(frame.columns), name, values, allow_duplicates=True)
     if data.group_names:
         frame.insert(0, "group", frame.pop("group"))
     headings = {each.name: each.name for each in data.covariate_columns}

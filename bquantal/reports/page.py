@@ -97,6 +97,7 @@ class Page:
     facts: list[tuple[str, str]]
     sections: list[Section]
     fields: list[tuple[str, str]] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
     def html(self, digest: str) -> str:
         environment = jinja2.Environment(

@@ -37,6 +37,6 @@ def sections(fit: Any, request: Request) -> list[Section]:
         headings = {"level": str(fit.data.label).replace("level", "Level"), side: "Bound"}
         blocks.append(table_of(table, caption, headings, without=other))
     blocks.append(gap("L_p and the curve", "They need trials at two levels or more."))
-    found = [Section("Result", blocks), observations.section(fit.data)]
+    found = [Section("Result", blocks), observations.section(fit.data, {})]
     opening = Text("The estimate is the share of the trials that responded. No curve is assumed.")
     return [*found, glossary.method_section([opening], found)]
