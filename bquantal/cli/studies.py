@@ -6,8 +6,7 @@ from typing import Any
 import click
 
 import bquantal as bq
-from bquantal.cli import settings
-from bquantal.cli.commands import Command
+from bquantal.cli import report, settings
 from bquantal.cli.given import Given
 from bquantal.cli.options import LIST, ONE_OR_MORE, SECTIONS, choice, option, options
 from bquantal.cli.output import Table, output_options, plotted, show, take_output
@@ -32,19 +31,20 @@ _study_options = options(
     option("replications", default=_REPLICATIONS),
     *SECTIONS["Computing"],
     output_options,
+    report.report_option,
 )
 _coverage_option = option(
     "confidence", default=None, help="Also give the coverage and width of intervals."
 )
 
 
-@click.command(cls=Command)
+@click.command(cls=report.Reporting)
 @options("design", "true_link", "runs", "estimator", _coverage_option)
 @options(*settings.METHOD_SETTINGS, *settings.STOP)
 @_study_options
 def simulate(design: str, replications: int, **rest: Any) -> None:
     """Run one design against simulated specimens, with a stopping rule if you give one."""
-    output, given = take_output(rest), Given(rest)
+    page, output, given = rest.pop("report"), take_output(rest), Given(rest)
     designs, curves = _designs_and_truths([design], given)
     asked = {"settings": given.take(*settings.METHOD_SETTINGS) or None}
     if rule := given.take(*settings.STOP):
@@ -61,7 +61,7 @@ def simulate(design: str, replications: int, **rest: Any) -> None:
     show(lines, tables, plotted(found), text="\n".join(lines), **output)
 
 
-@click.command(cls=Command)
+@click.command(cls=report.Reporting)
 @option("design", help=f"Repeat for each.  [default: {', '.join(_COMPARED)}]", default=(), **LIST)
 @option("true_link", help="Repeat for several truths.  [default: the designs' link]", **LIST)
 @option("runs", help="Specimens in each test; repeat for several.  [default: 40]", **ONE_OR_MORE)
@@ -70,7 +70,7 @@ def simulate(design: str, replications: int, **rest: Any) -> None:
 @_study_options
 def compare(design: list[str] | None, replications: int, **rest: Any) -> None:
     """Simulate several designs on the same specimens."""
-    output, given = take_output(rest), Given(rest)
+    page, output, given = rest.pop("report"), take_output(rest), Given(rest)
     given.setdefault("link", "probit")
     designs, curves = _designs_and_truths(design or _COMPARED, given)
     by_run, guesses = given.value("by_run"), given.value("guess")
@@ -93,7 +93,7 @@ def compare(design: list[str] | None, replications: int, **rest: Any) -> None:
         show(lines, tables, plotted(study), text=repr(study), **output)
 
 
-@click.command(cls=Command)
+@click.command(cls=report.Reporting)
 @options("design", "true_link", "estimator", "confidence", "side", "assurance")
 @option(
     "half_width",
@@ -104,7 +104,7 @@ def compare(design: list[str] | None, replications: int, **rest: Any) -> None:
 @_study_options
 def plan(design: str, replications: int, **rest: Any) -> None:
     """Find how many runs a stated precision, bound or decision takes."""
-    output, given = take_output(rest), Given(rest)
+    page, output, given = rest.pop("report"), take_output(rest), Given(rest)
     designs, curves = _designs_and_truths([design], given)
     asked = _arguments(bq.plan, given)
     found = bq.plan(designs[design], *curves.values(), replications=replications, **asked)

@@ -11,8 +11,9 @@ from bquantal.analysis.model_free import GroupedModelFreeFit, ModelFreeFit
 from bquantal.analysis.regression import RegressionFit
 from bquantal.analysis.sequential import SequentialFit
 from bquantal.core.data import Data
+from bquantal.plots.styles import MOST_STYLES
 from bquantal.reports import glossary, groups, link_checks, observations, shot_lists, single_levels
-from bquantal.reports.figures import plotted
+from bquantal.reports.figures import against_each, plotted
 from bquantal.reports.headline import (
     cautions,
     chances_table,
@@ -21,46 +22,41 @@ from bquantal.reports.headline import (
     headline,
     weights_table,
 )
-from bquantal.reports.page import Block, Facts, Page, Section, Text, attempt, gap, percent
+from bquantal.reports.page import Block, Facts, Page, Section, Text, attempt, gap
 from bquantal.reports.request import OF_CURVES, Request
 from bquantal.reports.tables import number, table_of
 
-_MOST_FIGURES = 4
-_TAIL = 0.02
-
 
 def page(fit: Any, request: Request) -> Page:
-    facts = observations.facts(fit.data.label, fit.data.responses.sum(), fit.data.trials.sum())
-    facts += [("Groups", f"{len(fit):,}")] if isinstance(fit, GroupedFit) else []
+    # A fit's own rows may lack controls that it did not need, or repeat those that groups share.
+    data = fit.call.arguments["data"] if fit.call and not fit.call.group else fit.data
+    facts = observations.facts(data)
     if single_levels.has_no_curve(fit):
         return Page("Assay report", "", facts, single_levels.sections(fit, request))
     one = groups.first_fit(fit) if isinstance(fit, GroupedFit) else fit
     request.allow_only(_options(fit, one), "this fit")
-    is_model_free = isinstance(fit, ModelFreeFit | GroupedModelFreeFit)
-    sections = [
-        _result(fit, request),
-        Section("The fit", [*_figures(fit, one, request), *_details(fit, one, request)]),
-    ]
+    result = _result(fit, request)
+    sections = [result, Section("The fit", [*_figures(fit, request), *_details(fit, one, request)])]
     if isinstance(fit, GroupedFit):
-        sections += groups.comparisons(fit, one, request)
+        sections.append(groups.comparisons(fit, one, request))
     if _has_link_checks(fit, one):
         sections.append(_links(fit, one, request))
+        link_checks.warn_in(result, sections[-1])
     is_test = isinstance(fit, SequentialFit) or shot_lists.designs_of(fit)
     sections += [shot_lists.section(fit)] if is_test else []
-    has_chances = not (is_model_free or isinstance(one, RegressionFit))
-    remark = "Each group has the shared controls as a row of its own." * groups.share_controls(fit)
-    sections.append(
-        observations.section(
-            fit.data, {"fitted chance": partial(_chances, fit)} if has_chances else {}, remark
-        )
-    )
+    has_chances = not (_is_model_free(fit) or isinstance(one, RegressionFit))
+    more = {"fitted chance": partial(_chances, fit)} if has_chances else {}
+    sections.append(observations.section(data, more))
     sections.append(glossary.method_section(_assumptions(fit, one), sections))
     return Page("Test report" if is_test else "Assay report", "", facts, sections)
 
 
+def _is_model_free(fit: Any) -> bool:
+    return isinstance(fit, ModelFreeFit | GroupedModelFreeFit)
+
+
 def _has_link_checks(fit: Any, one: Any) -> bool:
-    is_model_free = isinstance(fit, ModelFreeFit | GroupedModelFreeFit)
-    return one is not None and not is_model_free and not hasattr(one, "bandwidth")
+    return one is not None and not _is_model_free(fit) and not hasattr(one, "bandwidth")
 
 
 def _options(fit: Any, one: Any) -> list[str]:
@@ -79,7 +75,7 @@ def _result(fit: Any, request: Request) -> Section:
     bounds = request.bounds(fit, **request.of_tables)
     blocks = cautions([] if is_grouped else fit.notes, levels, bounds)
     if is_grouped and fit.failures:
-        text = f"There is no fit for {len(fit.failures):,} of the {len(fit):,} groups; the notes say why."
+        text = f"There is no fit for {len(fit.failures):,} of the {len(fit):,} groups."
         blocks.append(Text(text, "caution"))
     blocks += headline(levels, bounds, label, request.confidence)
     asked.pop("absolute", None)
@@ -92,35 +88,21 @@ def _result(fit: Any, request: Request) -> Section:
     return Section("Result", blocks)
 
 
-def _figures(fit: Any, one: Any, request: Request) -> list[Block]:
-    asked = {"confidence": request.confidence, **request.of_tables}
-    is_model_free = isinstance(fit, ModelFreeFit | GroupedModelFreeFit)
-    shares = request.shown([])
-    asked |= {"p": shares} if shares else {}
-    limits = f"with {percent(request.confidence)} two-sided limits"
-    if is_model_free:
-        return plotted(f"The data and the estimate of L_p, {limits}.", fit, **asked)
-    caption = f"The data and the fitted curve, {limits}."
-    has_tail = any(not _TAIL <= p <= 1 - _TAIL for p in shares)
-    if has_tail or isinstance(fit, SequentialFit):
-        blocks = plotted(
-            f"{caption} The scale is a probability scale.", fit, scale="probability", **asked
-        )
+def _figures(fit: Any, request: Request) -> list[Block]:
+    asked = request.of_figures | request.of_tables
+    if isinstance(fit, GroupedFit) and len(fit) > MOST_STYLES:
+        return plotted("Each group's L_p.", fit, rows=len(fit), **asked)
+    if _is_model_free(fit):
+        return plotted("The data and the estimate of L_p.", fit, **asked)
+    if request.has_tail or isinstance(fit, SequentialFit):
+        caption = "The data and the fitted curve, on a probability scale."
+        blocks = plotted(caption, fit, scale="probability", **asked)
     else:
-        blocks = plotted(caption, fit, **asked)
+        blocks = plotted("The data and the fitted curve.", fit, **asked)
     if isinstance(fit, RegressionFit):
-        columns = fit.inference.problem.observed.columns
-        numbers = [
-            name for name, each in columns.items() if each.levels is None and name not in fit.held
-        ]
-        for name in numbers[:_MOST_FIGURES]:
-            others = {key: x for key, x in request.get("at", {}).items() if key != name}
-            blocks += plotted(
-                f"L_p against {name}, {limits}.",
-                fit,
-                against=name,
-                **asked | {"at": others or None},
-            )
+        observed = fit.inference.problem.observed
+        numbers = [name for name in observed.names if observed.columns[name].levels is None]
+        blocks += against_each(fit, [name for name in numbers if name not in fit.held], asked)
     return blocks
 
 
@@ -130,7 +112,7 @@ def _details(fit: Any, one: Any, request: Request) -> Iterator[Block]:
         return
     if isinstance(fit, ModelFreeFit):
         yield table_of(fit.working_table, "The method's working", digits=6)
-        yield from (Text(line) for line in fit.working_lines())
+        yield from map(Text, fit.working_lines())
         return
     asked = request.of_coefficients
     model = getattr(fit, "parametric", fit)
@@ -184,23 +166,24 @@ def _links(fit: Any, one: Any, request: Request) -> Section:
 def _chances(fit: Any, rows: Data) -> Any:
     if not isinstance(fit, GroupedFit):
         return fit.predict(rows.level)
-    chances, failures = np.full(len(rows), np.nan), fit.failures
+    chances, fitted = np.full(len(rows), np.nan), set(fit) - set(fit.failures)
     for code in np.unique(rows.group_codes):
-        if (name := rows.group_names[code]) not in failures:
+        if (name := rows.group_names[code]) in fitted:
             own = rows.group_codes == code
             chances[own] = fit[name].predict(rows.level[own])
     return chances
 
 
 def _assumptions(fit: Any, one: Any) -> list[Block]:
-    blocks: list[Block] = [glossary.LEVELS, Text(f"{fit.describe()[0].rstrip('.')}.")]
-    if one is None or isinstance(one, ModelFreeFit):
+    read = fit.data.source.describe() if fit.data.source else []
+    lines = [line.rstrip(".") for line in fit.describe() if line not in read]
+    is_brief = isinstance(fit, GroupedFit) and not _is_model_free(fit)
+    blocks: list[Block] = [glossary.LEVELS, Text(f"{'. '.join(lines if is_brief else lines[:1])}.")]
+    if one is None or _is_model_free(fit):
         return blocks
     options = one.inference.problem.options
-    if hasattr(one, "parametric") or not hasattr(one, "bandwidth"):
-        if not options.function and not options.averaged:
-            has_ends = (one.floor, one.ceiling) != (0, 1)
-            blocks.append(glossary.curve_in_words(options.link.name, fit.log, has_ends))
-    if options.formulas:
-        blocks.append(glossary.FORMULAS)
-    return blocks
+    is_local = hasattr(one, "bandwidth") and not hasattr(one, "parametric")
+    if not (is_local or options.function or options.averaged):
+        has_ends = (one.floor, one.ceiling) != (0, 1)
+        blocks.append(glossary.curve_in_words(options.link.name, fit.log, has_ends))
+    return blocks + [glossary.FORMULAS] * bool(options.formulas)

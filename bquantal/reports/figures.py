@@ -9,10 +9,14 @@ from typing import Any
 
 import matplotlib
 import matplotlib.figure
+import numpy as np
 
 from bquantal.plots import plot
-from bquantal.reports.page import Block, Figure, attempt
+from bquantal.reports.page import Block, Figure, Text, attempt
 
+# In inches. The page shrinks them, so that the lettering is as large as its own.
+_WIDTH, _HEIGHT, _TALLEST = 8.6, 3.9, 10.5
+_MOST_COVARIATES = 4
 # A drawing with very many points is smaller as pixels.
 _MOST_SVG_BYTES = 400_000
 # Text stays text, so that the browser sets any script in its own fonts.
@@ -20,20 +24,36 @@ _SVG = {"svg.fonttype": "none", "svg.hashsalt": "bquantal"}
 _NOT_IN_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def plotted(caption: str, result: Any, **options: Any) -> list[Block]:
-    """`bq.plot` of a result, or why there is none."""
+def plotted(caption: str, result: Any, /, rows: int = 0, **options: Any) -> list[Block]:
+    """`bq.plot` of a result, or why there is none. It is made tall enough for so many `rows`."""
 
     def draw(canvas: Any) -> None:
         plot(result, canvas.add_subplot(), **options)
 
-    return attempt(caption.split(". ")[0].rstrip("."), lambda: [figure(caption, draw)])
+    height = float(np.clip(1 + 0.2 * rows, _HEIGHT, _TALLEST))
+    return attempt(
+        f"Figure ({caption.split('. ')[0].rstrip('.')})", lambda: [figure(caption, draw, height)]
+    )
 
 
-def figure(caption: str, draw: Callable[[Any], None], height: float = 3.7) -> Figure:
+def against_each(result: Any, covariates: list[str], options: dict[str, Any]) -> list[Block]:
+    """L_p against each number among a result's covariates."""
+    blocks: list[Block] = []
+    for name in covariates[:_MOST_COVARIATES]:
+        at = {key: value for key, value in options.get("at", {}).items() if key != name}
+        blocks += plotted(
+            f"L_p against {name}.", result, **options | {"at": at or None, "against": name}
+        )
+    if left := covariates[_MOST_COVARIATES:]:
+        blocks.append(Text(f"Abridged: there is no figure against {', '.join(left)}."))
+    return blocks
+
+
+def figure(caption: str, draw: Callable[[Any], None], height: float = _HEIGHT) -> Figure:
     """`draw` fills a matplotlib figure. As an image, it can run no script and style no page."""
     with matplotlib.rc_context(_SVG), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        canvas = matplotlib.figure.Figure((8, height), layout="constrained")
+        canvas = matplotlib.figure.Figure((_WIDTH, height), layout="constrained")
         draw(canvas)
         kind, image = "svg+xml", _NOT_IN_XML.sub(b"", _saved(canvas, "svg", Date=None))
         if len(image) > _MOST_SVG_BYTES:

@@ -130,7 +130,7 @@ FORMULAS = Text(
 
 def curve_in_words(link: str, log: bool, has_asymptotes: bool = False) -> Text:
     z = "(ln level - ln location) / scale" if log else "(level - location) / scale"
-    chance = f"floor + (ceiling - floor) \N{MULTIPLICATION SIGN} " * has_asymptotes + f"G({z})"
+    chance = "floor + (ceiling - floor) \N{MULTIPLICATION SIGN} " * has_asymptotes + f"G({z})"
     meaning = _LINKS.get(link, "a function that the user supplied")
     in_logs = " That holds for the logarithms of the thresholds, with the scale in ln units."
     return Text(

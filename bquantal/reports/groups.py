@@ -23,10 +23,6 @@ def first_fit(fits: GroupedFit) -> Any:
     return next((fits[name] for name in fits if name not in failures), None)
 
 
-def share_controls(fit: Any) -> bool:
-    return isinstance(fit, GroupedFit) and fit._groups.share_controls
-
-
 def details(fits: GroupedFit, one: Any, request: Request) -> Iterator[Block]:
     if isinstance(fits, GroupedModelFreeFit):
         yield table_of(fits.table, "Each group's working", digits=6)
@@ -63,7 +59,7 @@ def details(fits: GroupedFit, one: Any, request: Request) -> Iterator[Block]:
         )
 
 
-def comparisons(fits: GroupedFit, one: Any, request: Request) -> list[Section]:
+def comparisons(fits: GroupedFit, one: Any, request: Request) -> Section:
     """Potency. If it was asked for, an error is the user's to see."""
     what, asked = "Relative potency", request.among("reference", "parallel")
     is_of_one_link = (
@@ -79,7 +75,7 @@ def comparisons(fits: GroupedFit, one: Any, request: Request) -> list[Section]:
         ]
     else:
         blocks = attempt(what, lambda: _potency(fits, request))
-    return [Section("The groups compared", blocks)]
+    return Section("The groups compared", blocks)
 
 
 def _potency(fits: GroupedFit, request: Request) -> Iterator[Block]:

@@ -20,7 +20,8 @@ from bquantal.reports.tables import NONE, number, printed_limits, table_of
 LINKS = ("probit", "logit", "cloglog", "loglog")
 _OF_CURVES = ("data", "link", "model", "log", "floor", "ceiling", "dispersion")
 _ROBUST = "The robust fit's verdict"
-_VERDICTS = ("model-trusted", "model-in-doubt", "model-distrusted", "model-not-judged")
+_DISTRUSTED = "model-distrusted"
+_VERDICTS = ("model-trusted", "model-in-doubt", _DISTRUSTED, "model-not-judged")
 
 
 def section(call: Call | None, own: Link | None, request: Request, p: Any, **asked: Any) -> Section:
@@ -37,6 +38,13 @@ def section(call: Call | None, own: Link | None, request: Request, p: Any, **ask
         else:
             blocks.append(gap(_ROBUST, "It takes no formula and no fixed parameter."))
     return Section(f"Dependence on the {'model' if given.get('model') else 'link'}", blocks, terms)
+
+
+def warn_in(result: Section, checks: Section) -> None:
+    """A reader who stops at the result must still learn that the link is distrusted."""
+    if any(isinstance(block, Text) and block.tone == "caution" for block in checks.blocks):
+        text = f'The robust fit distrusts the curve behind these figures. See "{checks.heading}".'
+        result.blocks.insert(0, Text(text, "caution"))
 
 
 def other_links(call: Call, own: Link | None, request: Request, p: Any, asked: Any) -> list[Block]:
@@ -152,8 +160,8 @@ def verdicts(robust: Any) -> Iterator[Block]:
     """Of the result of `bq.mrr1`."""
     if not isinstance(robust, GroupedFit):
         verdict = _verdict(robust)
-        tone = "caution" if verdict.code == "model-distrusted" else "verdict"
-        yield Text(f"The verdict of the model-robust fit (MRR1) on the model: {verdict}.", tone)
+        tone = "caution" if verdict.code == _DISTRUSTED else "verdict"
+        yield Text(f"Robust check (MRR1). {verdict.sentence}", tone)
         yield Text(" ".join(note.sentence for note in _evidence(robust)))
         return
     failures = robust.failures
@@ -167,6 +175,11 @@ def verdicts(robust: Any) -> Iterator[Block]:
     ]
     frame = pd.DataFrame(rows, columns=["group", "mixing", "verdict", "note"], dtype=object)
     frame.attrs["method"] = robust.method
+    if count := sum(_verdict(robust[n]).code == _DISTRUSTED for n in robust if n not in failures):
+        yield Text(
+            f"Robust check (MRR1). It distrusts the model in {count:,} of {len(robust):,} groups.",
+            "caution",
+        )
     headings = {"mixing": "Model's share"}
     yield table_of(frame.astype({"mixing": float}).round(2), "The verdict on the model", headings)
 

@@ -45,6 +45,7 @@ def page(test: Experiment, request: Request) -> Page:
     sections = [_result(test, request)]
     if len(test):
         sections += [_curve(test, request), _history(test, request), _links(test, request)]
+        link_checks.warn_in(sections[0], sections[-1])
     sections += [_design(test, events), Section("Journal", [_events_table(test, events)])]
     sections.append(glossary.method_section(_assumptions(test), sections))
     return Page(
@@ -74,7 +75,7 @@ def _facts(test: Experiment, events: pd.DataFrame) -> list[tuple[str, str]]:
 
 def _result(test: Experiment, request: Request) -> Section:
     if not len(test):
-        why = "The test has no runs yet, so there is no estimate, curve, history or check of the link."
+        why = "The test has no runs yet, so it has no estimate, curve, history or link check."
         return Section("Result", [gap("The result", why)])
     levels = test.estimate(request.confidence, p=request.get("p"), **request.of_tables)
     bounds = request.bounds(test, **request.of_tables)
@@ -121,7 +122,7 @@ def _of_fits(request: Request) -> dict[str, Any]:
 
 def _curve(test: Experiment, request: Request) -> Section:
     confidence, levels = request.confidence, request.get("probability_at")
-    caption = f"The runs and the fitted curve, with {percent(confidence)} limits."
+    caption = "The runs and their curve."
     if test.has_band:
         blocks: list[Block] = [gap("Location and scale", _NO_LINK)]
         if levels is not None:
@@ -145,13 +146,8 @@ def _curve(test: Experiment, request: Request) -> Section:
                 )
             ],
         )
-    caption += " On this probability scale, the link is a straight line."
-    shown = {
-        "p": request.shown(test.p),
-        "confidence": confidence,
-        **asked,
-        **request.among("absolute"),
-    }
+    caption = "The runs and their curve, on a probability scale, where the link is a straight line."
+    shown = request.of_figures | request.among("interval", "absolute", "estimator")
     blocks += plotted(caption, test, show="curve", scale="probability", **shown)
     return Section("The curve", blocks)
 
@@ -248,7 +244,7 @@ def _events_table(test: Experiment, events: pd.DataFrame) -> Table:
 
 def _assumptions(test: Experiment) -> list[Block]:
     response = Text(
-        f'A response is the outcome "{test.outcomes[0]}". Runs that were undone, and no-tests, are not analysed.'
+        f'A response is the outcome "{test.outcomes[0]}". No-tests and undone runs are left out.'
     )
     if test.has_band:
         text = (
@@ -267,7 +263,8 @@ def _assumptions(test: Experiment) -> list[Block]:
         text = (
             "The decision was tested after every run, against thresholds that were set by "
             f"simulating whole tests. If the link is right, the wrong side is declared in at most "
-            f"about {percent(round(1 - test.stop.chance, 12))} of tests, however near L_p is to the requirement."
+            f"about {percent(round(1 - test.stop.chance, 12))} of tests, however near L_p is to "
+            "the requirement."
         )
         blocks.append(Text(text))
     return blocks

@@ -11,12 +11,16 @@ from bquantal.reports.page import Block, Section, Text
 from bquantal.reports.tables import MOST_ROWS, table_of
 
 
-def facts(label: LevelLabel, responses: float, trials: float) -> list[tuple[str, str]]:
-    named = [("Level", str(label))] * (label != LevelLabel())
-    return [*named, ("Trials", f"{trials:,.0f}"), ("Responses", f"{responses:,.0f}")]
+def facts(data: Data) -> list[tuple[str, str]]:
+    return [
+        *[("Level", str(data.label))] * (data.label != LevelLabel()),
+        *[("Groups", f"{len(data.group_names):,}")] * (len(data.group_names) > 1),
+        ("Trials", f"{data.trials.sum():,.0f}"),
+        ("Responses", f"{data.responses.sum():,.0f}"),
+    ]
 
 
-def section(data: Data, more: Mapping[str, Callable[[Data], Any]], remark: str = "") -> Section:
+def section(data: Data, more: Mapping[str, Callable[[Data], Any]]) -> Section:
     """`more` has a function for each further column, which gives it for the first rows."""
     lines = data.source.describe() if data.source else []
     blocks: list[Block] = [Text(" ".join(lines))] * bool(lines)
@@ -32,8 +36,7 @@ def section(data: Data, more: Mapping[str, Callable[[Data], Any]], remark: str =
     headings = {each.name: each.name for each in data.covariate_columns}
     headings |= {"level": str(data.label)} if data.label != LevelLabel() else {}
     in_full = [each.name for each in data.covariate_columns]
-    table = table_of(frame, "The rows that were analysed, in order", headings, in_full=in_full)
+    table = table_of(frame, "The rows of data, in order", headings, in_full=in_full)
     if len(data) > len(shown):
         table.remarks.append(f"Abridged: these are the first {len(shown):,} of {len(data):,} rows.")
-    table.remarks += [remark] * bool(remark)
     return Section("Data", [*blocks, table])

@@ -17,8 +17,9 @@ from bquantal.core.checks import Floats
 from bquantal.core.data import Data
 from bquantal.core.syntax import spelled
 from bquantal.core.table import Confidence
+from bquantal.plots.styles import MOST_STYLES
 from bquantal.reports import glossary, observations
-from bquantal.reports.figures import figure, plotted
+from bquantal.reports.figures import against_each, figure, plotted
 from bquantal.reports.headline import (
     cautions,
     chances_table,
@@ -55,7 +56,7 @@ def page(result: Any, request: Request) -> Page:
     predicted = diagnostics.predicted_counts(stored, Confidence.of(request.confidence))
     sections = [
         Section("Result", list(_result(stored, found, request))),
-        Section("The curve", list(_curve(stored, found, request))),
+        Section("The curve", list(_curve(stored, found, data, request))),
         Section("The prior", list(_prior(stored, request))),
         Section("Sampling", list(_sampling(stored))),
         Section("Checks of the model", list(_checks(stored, data, predicted, request))),
@@ -71,7 +72,7 @@ def page(result: Any, request: Request) -> Page:
         )
     opening += [glossary.FORMULAS] * stored.has_formulas + [_SAMPLING]
     also = ["MRR1"] * (stored.curve_levels is not None) + ["average"] * (stored.weights is not None)
-    facts = observations.facts(data.label, data.responses.sum(), data.trials.sum())
+    facts = observations.facts(data)
     return Page(
         "Posterior report",
         "",
@@ -100,14 +101,16 @@ def _result(stored: StoredPosterior, found: PosteriorSummary, request: Request) 
         yield contrast_table(table, bool(stored.attrs["log"]))
 
 
-def _curve(stored: StoredPosterior, found: PosteriorSummary, request: Request) -> Iterator[Block]:
-    caption = f"The data and the posterior, with {percent(request.confidence)} credible limits."
-    yield from plotted(
-        caption,
-        stored.result,
-        confidence=request.confidence,
-        **request.among("at", "upper", "lower"),
-    )
+def _curve(
+    stored: StoredPosterior, found: PosteriorSummary, data: Data, request: Request
+) -> Iterator[Block]:
+    asked = {"confidence": request.confidence, **request.bounded, **request.among("at")}
+    is_tail = request.has_tail and len(stored.groups) <= MOST_STYLES
+    caption = "The data and the posterior" + ", on a probability scale" * is_tail
+    shape = {"scale": "probability"} if is_tail else {"rows": len(stored.groups)}
+    yield from plotted(f"{caption}.", stored.result, **asked, **shape)
+    numbers = [each.name for each in data.covariate_columns if each.levels is None]
+    yield from against_each(stored.result, numbers, asked)
     yield coefficients_table(found.coefficients(request.confidence), stored.label)
     if found.weights is not None:
         yield weights_table(found.weights)
@@ -130,7 +133,7 @@ def _prior(stored: StoredPosterior, request: Request) -> Iterator[Block]:
         yield gap("The prior's ranges", "This posterior holds no draws from its prior.")
         return
     ranges = diagnostics.range_table(draws, Confidence.of(request.confidence))
-    caption = f"Before the data: the median and the middle {percent(request.confidence)} of draws from the prior"
+    caption = f"The median and the middle {percent(request.confidence)} of draws from the prior"
     table = table_of(ranges, caption, {"estimate": "Median"})
     table.remarks += rest
     yield table
@@ -158,7 +161,7 @@ def _sampling(stored: StoredPosterior) -> Iterator[Block]:
     yield table
     moving = [(name, x) for name, x in draws.items() if np.isfinite(x).all() and np.ptp(x) > 0]
     if traced := dict(moving[:_MOST_TRACES]):
-        caption = "Each chain's draws, thinned, and the posterior's density. The chains should look alike."
+        caption = "Each chain's draws, thinned, and their density. The chains should look alike."
         yield figure(caption, partial(_draw_traces, traced), 0.5 + 1.05 * len(traced))
 
 

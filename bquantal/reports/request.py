@@ -23,6 +23,8 @@ _OF_TABLES = (
     "by",
     "population",
 )
+# Beyond this, a share cannot be told from 0 or 1 on a plain axis.
+_TAIL = 0.02
 
 
 class Request:
@@ -63,10 +65,15 @@ class Request:
         if name in self.given and other not in self.given:
             raise InputError(f"{option(name)} needs {option(other)}.")
 
-    def shown(self, usual: Any) -> list[float]:
-        """Every share that has an interval or a bound, for a figure to mark."""
-        p = checks.probabilities("p", self.given["p"]).tolist() if "p" in self.given else usual
-        return sorted({*p, *(each for shares in self.bounded.values() for each in shares)})
+    @property
+    def of_figures(self) -> dict[str, Any]:
+        """A figure marks the bounds, if any were asked for, and else the intervals."""
+        return {"confidence": self.confidence, **(self.bounded or self.among("p"))}
+
+    @property
+    def has_tail(self) -> bool:
+        shares = [checks.probabilities(n, p) for n, p in self.among("p", "lower", "upper").items()]
+        return any(min(p, 1 - p) < _TAIL for each in shares for p in each)
 
     @property
     def bounded(self) -> dict[str, list[float]]:

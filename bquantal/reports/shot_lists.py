@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bquantal.core.data import Data
+from bquantal.plots import scales, ticks
 from bquantal.reports.designs import design_facts
 from bquantal.reports.figures import figure
 from bquantal.reports.page import Block, Section, gap
@@ -27,7 +28,7 @@ def designs_of(fit: Any) -> list[Any]:
 def section(fit: Any) -> Section:
     blocks: list[Block] = [design_facts(design) for design in designs_of(fit)]
     if not blocks:
-        why = "The levels followed the responses, but no design was named, so a cautious one stands in."
+        why = "The levels followed the responses, by an unknown design. A cautious one stands in."
         blocks.append(gap("The design", why))
     blocks.append(
         figure("Each run, in the order of testing.", partial(_draw, fit.data, fit.log), 3)
@@ -41,8 +42,9 @@ def _draw(data: Data, log: bool, canvas: Any) -> None:
     for response, text, face in ((1, "response", "0.15"), (0, "no response", "white")):
         own = data.responses == response
         ax.plot(runs[own], data.level[own], "o", color="0.15", markerfacecolor=face, label=text)
-    ax.set(xlabel="run", yscale="log" if log else "linear")
-    ax.set_ylabel(str(data.label), parse_math=False)
-    ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.set(xlabel="run")
+    span = scales.span_of(data.level, [], log, 0)
+    scales.level_axis(ax.yaxis, data.label, span, log, log and bool((data.level == 0).any()))
+    ticks.linear(ax.xaxis, whole=True)
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))

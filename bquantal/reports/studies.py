@@ -1,5 +1,6 @@
 """The reports of simulated tests: a comparison of designs, one simulation, and a plan."""
 
+import ast
 from typing import Any
 
 import pandas as pd
@@ -24,7 +25,7 @@ _COLUMNS = {
     "median_abs_error": ("Median error", "The median distance from the true L_p."),
     "failure_share": (
         "Failures",
-        "The share of tests without an estimate. The errors, the coverage and the width leave those out.",
+        "The share of tests with no estimate. Errors, coverage and width leave those out.",
     ),
     "response_share": ("Responded", "The share of specimens that responded."),
     "coverage": ("Coverage", "The share of intervals or bounds that held the true L_p."),
@@ -46,7 +47,8 @@ _COLUMNS = {
     "runs_to_match": ("Runs to match", "The runs that this design needs to reach that best RMSE."),
     "bound": (
         "Least RMSE",
-        "That of an unbiased estimate from the best levels, if the curve's shape were known. A good guess or a biased estimate can beat it.",
+        "That of an unbiased estimate from the best levels, if the curve's shape were known. "
+        "A good guess or a biased estimate can beat it.",
     ),
     "assurance": ("Assurance", "The share of tests that reached the goal."),
     "median_half_width": (
@@ -103,7 +105,8 @@ def comparison_page(study: Any, request: Request) -> Page:
     terms = [ESTIMATORS[name] for name in table["estimator"].unique()]
     if "coverage" in table:
         kept = (each.interval for each in study.simulations.values() if each.interval)
-        terms += [INTERVALS[interval] for interval in dict.fromkeys(kept)]
+        terms += (kinds := [INTERVALS[interval] for interval in dict.fromkeys(kept)])
+        facts += [("Intervals", " and ".join(kinds))] * bool(kinds)
     return Page(
         "Study report", "A comparison of designs", facts, [*sections, _method(table, *terms)]
     )
@@ -177,17 +180,28 @@ def _settings(study: Any, but: str = "") -> Section:
     call = getattr(study, "call", None)
     given = call.arguments if call else {"truth": as_code(study.truth, "truth")}
     pairs = [
-        (name.replace("_", " ").capitalize() if name != "p" else name, _shortened(code.text))
+        (name if name == "p" else name.replace("_", " ").capitalize(), _in_words(code.text))
         for name, code in given.items()
         if name != but
     ]
     return Section("Settings", [Facts(pairs)])
 
 
-def _shortened(text: str) -> str:
-    if len(text) > _LONGEST_SETTING:
-        return f"{text[:_LONGEST_SETTING]} ... (abridged; the code below has all of it)"
-    return text
+def _in_words(code: str) -> str:
+    """A dict has a line for each entry."""
+    match ast.parse(code, mode="eval").body:
+        case ast.Constant(value):
+            return str(value)
+        case ast.Dict(keys, values):
+            lines = [
+                f"{_in_words(ast.unparse(key))}: {ast.unparse(value)}"
+                for key, value in zip(keys, values, strict=True)
+                if key
+            ]
+            code = "\n".join(lines)
+    if len(code) > _LONGEST_SETTING:
+        return f"{code[:_LONGEST_SETTING]} ... (abridged)"
+    return code
 
 
 def _method(table: pd.DataFrame, *terms: str) -> Section:

@@ -85,7 +85,7 @@ def table_of(
     """A named index becomes the first columns, and notes become footnotes."""
     method, count = frame.attrs.get("method", ""), len(frame)
     remarks = [
-        f"There is no {level_name(p)} within the tested levels: the curve never crosses {p:g} there."
+        f"No {level_name(p)} within the tested levels: the curve never crosses {p:g} there."
         for p in frame.attrs.get("unreached", ())
     ]
     if count > most:
