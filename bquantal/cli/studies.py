@@ -59,6 +59,7 @@ def simulate(design: str, replications: int, **rest: Any) -> None:
     lines = [f"{design} against {label}", *repr(found).splitlines()]
     tables = [Table("simulation", "Simulation", rows)]
     show(lines, tables, plotted(found), text="\n".join(lines), **output)
+    report.write(found, page)
 
 
 @click.command(cls=report.Reporting)
@@ -91,6 +92,7 @@ def compare(design: list[str] | None, replications: int, **rest: Any) -> None:
     else:
         tables = [Table("study", "Study", study.table)]
         show(lines, tables, plotted(study), text=repr(study), **output)
+    report.write(study, page)
 
 
 @click.command(cls=report.Reporting)
@@ -117,6 +119,7 @@ def plan(design: str, replications: int, **rest: Any) -> None:
         runs=found.runs,
         **output,
     )
+    report.write(found, page)
 
 
 def _designs_and_truths(names: Sequence[str], given: Given) -> tuple[dict[str, Any], ...]:
