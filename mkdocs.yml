@@ -15,6 +15,7 @@ nav:
   - fixed-assays.md
   - which-design.md
   - studies.md
+  - reports.md
   - command-line.md
   - cache.md
   - gpu-and-clusters.md
