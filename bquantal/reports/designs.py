@@ -34,7 +34,10 @@ def design_facts(design: Any, caption: str = "") -> Facts:
     if not as_code(design).text.startswith("bq."):
         return Facts([("Design", f"{name}, the user's own code")], caption)
     purpose = " ".join((inspect.getdoc(design) or "").split("\n\n")[0].replace("`", "").split())
-    return Facts([("Design", f"{name}. {purpose}"), *settings(arguments_of(design))], caption)
+    given = arguments_of(design)
+    if isinstance(rule := given.get("rule"), float) and rule % 2:
+        given["rule"] = "classical" if rule == 1 else f"{(rule + 1) / 2:.0f}-in-a-row"
+    return Facts([("Design", f"{name}. {purpose}"), *settings(given)], caption)
 
 
 def settings(given: Mapping[str, Any], digits: int = 10) -> list[tuple[str, str]]:

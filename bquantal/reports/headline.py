@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bquantal.core.notes import EXTRAPOLATION
 from bquantal.core.source import LevelLabel
 from bquantal.reports.page import Block, Card, Cards, Table, Text, level_name, percent
 from bquantal.reports.tables import NONE, printed_limits, table_of
 
 _MOST_CARDS = 4
+_OF_GROUPS = ("group", "trials", "scale", "slope", "slope_se", "pearson", "df", "dispersion")
 # A reader must not act on the figures without knowing these.
 _GRAVE = {
     *("bad-sampling", "model-distrusted", "not-monotone", "one-outcome", "outside-limits"),
@@ -45,7 +47,7 @@ def covariate_names(table: pd.DataFrame) -> dict[str, str]:
     """The columns before p, or before the level, are the user's and keep their spelling."""
     names = list(table)
     last = next((names.index(key) for key in ("p", "level") if key in names), 0)
-    return {name: name for name in names[:last] if name not in ("group", "trials", "slope")}
+    return {name: name for name in names[:last] if name not in _OF_GROUPS}
 
 
 def bound_texts(bounds: pd.DataFrame) -> list[str]:
@@ -66,7 +68,7 @@ def _bounds_table(bounds: pd.DataFrame, label: LevelLabel) -> Table:
         covariate_names(bounds) | {"lower": "Bound"},
         without=("upper",),
     )
-    place = table.headings.index("Bound")
+    place = len(table.headings) - 1 - table.headings[::-1].index("Bound")
     for row, text in zip(table.rows, bound_texts(bounds), strict=False):
         row.cells = [*row.cells[:place], text, *row.cells[place + 1 :]]
     table.remarks.append("Each bound has that confidence by itself, not jointly with the others.")
@@ -76,21 +78,23 @@ def _bounds_table(bounds: pd.DataFrame, label: LevelLabel) -> Table:
 def _card(row: dict[Any, Any], text: dict[Any, str], label: LevelLabel, confidence: float) -> Card:
     name, unit = level_name(row["p"]), f" {label.unit}" * bool(label.unit)
     subject = f"the level at which {percent(row['p'])} respond"
+    beyond = ["It lies beyond the tested levels."] * (EXTRAPOLATION.code in row["note"].codes)
     if "side" not in row:
         interval = f"{percent(confidence)} interval: {text['lower']} to {text['upper']}{unit}."
-        lines = [f"An estimate of {subject}.", interval]
+        lines = [f"An estimate of {subject}.", interval, *beyond]
         if text["estimate"] == NONE:
             return Card(name, "No estimate", "", lines)
         return Card(name, text["estimate"], label.unit, lines)
     side = row["side"]
     heading = f"{side.capitalize()} bound on {name}"
-    estimate = [f"Its estimate is {text['estimate']}{unit}."] * (text["estimate"] != NONE)
-    if not np.isfinite(row[side]):
+    estimate = [f"The estimate of {name} is {text['estimate']}{unit}."] * (text["estimate"] != NONE)
+    # On a log axis, an open lower limit is 0.
+    if not np.isfinite(row[side]) or (side, row[side]) == ("lower", 0):
         why = f"These data set no {side} bound on {subject}."
         return Card(heading, "No bound", "", [why, *estimate])
     claim = f"at {'least' if side == 'lower' else 'most'} {text[side]}{unit}"
     sentence = f"With {percent(confidence)} confidence, {subject} is {claim}."
-    return Card(heading, text[side], label.unit, [sentence, *estimate])
+    return Card(heading, text[side], label.unit, [sentence, *estimate, *beyond])
 
 
 def cautions(notes: Iterable[Any], *tables: pd.DataFrame | None) -> list[Block]:

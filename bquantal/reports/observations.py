@@ -35,8 +35,7 @@ def section(data: Data, more: Mapping[str, Callable[[Data], Any]]) -> Section:
         frame.insert(0, "group", frame.pop("group"))
     headings = {each.name: each.name for each in data.covariate_columns}
     headings |= {"level": str(data.label)} if data.label != LevelLabel() else {}
-    in_full = [each.name for each in data.covariate_columns]
-    table = table_of(frame, "The rows of data, in order", headings, in_full=in_full)
+    table = table_of(frame, "The rows of data, in order", headings)
     if len(data) > len(shown):
         table.remarks.append(f"Abridged: these are the first {len(shown):,} of {len(data):,} rows.")
     return Section("Data", [*blocks, table])

@@ -1,5 +1,6 @@
 """The parts of a page. They hold plain text, which only the template turns into HTML."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -108,6 +109,7 @@ class Page:
             lstrip_blocks=True,
         )
         environment.filters["kind"] = lambda block: type(block).__name__
+        environment.filters["around_symbol"] = re.compile(r"\bL_p\b").split
         written = datetime.now().astimezone().isoformat(" ", "minutes")
         return environment.get_template("report.html").render(
             page=self, version=__version__, written=written, digest=digest

@@ -78,7 +78,6 @@ def table_of(
     headings: Mapping[str, str] | None = None,
     *,
     digits: int = 4,
-    in_full: Collection[str] = (),
     without: Collection[str] = (),
     most: int = MOST_ROWS,
 ) -> Table:
@@ -98,11 +97,13 @@ def table_of(
         if name == "note" and all(isinstance(cell, Notes) for cell in column):
             notes = list(column)
         elif name not in without:
-            shown = 10 if name in _IN_FULL or name in in_full else digits
+            heading = (_HEADINGS | dict(headings or {})).get(str(name)) or _heading(str(name))
+            # A heading that is kept as it is names one of the user's covariates.
+            shown = 10 if name in _IN_FULL else 7 if heading == name else digits
             cells = list(limits[name]) if name in limits else [number(x, shown) for x in column]
             is_short = max(map(len, cells), default=0) <= _LONGEST_WORD
             styles.append("number" if column.dtype.kind in "fiu" else ("text", "word")[is_short])
-            names.append((_HEADINGS | dict(headings or {})).get(str(name)) or _heading(str(name)))
+            names.append(heading)
             columns.append(cells)
     texts = dict.fromkeys(part for cell in notes for part in cell.parts)
     marks = {text: _mark(place) for place, text in enumerate(texts)}
