@@ -15,7 +15,7 @@ from bquantal.plots import plot
 from bquantal.reports.page import Block, Figure, Text, attempt
 
 # In inches. The page shrinks them, so that the lettering is as large as its own.
-_WIDTH, _HEIGHT, _TALLEST = 8.6, 3.9, 10.5
+_WIDTH, _HEIGHT, _TALLEST = 8.6, 4.3, 10.5
 _MOST_COVARIATES = 4
 # A drawing with very many points is smaller as pixels.
 _MOST_SVG_BYTES = 400_000
@@ -28,7 +28,7 @@ def plotted(caption: str, result: Any, /, rows: int = 0, **options: Any) -> list
     """`bq.plot` of a result, or why there is none. It is made tall enough for so many `rows`."""
 
     def draw(canvas: Any) -> None:
-        plot(result, canvas.add_subplot(), **options)
+        plot(result, canvas.add_subplot(), legend="below", **options)
 
     height = float(np.clip(1 + 0.2 * rows, _HEIGHT, _TALLEST))
     return attempt(

@@ -28,7 +28,9 @@ def headline(
     blocks: list[Block] = []
     if 0 < len(first) <= _MOST_CARDS and first.columns[0] == "p":
         rows = zip(first.to_dict("records"), printed_limits(first).to_dict("records"), strict=True)
-        blocks.append(Cards([_card(row, text, label, confidence) for row, text in rows]))
+        kind = "posterior probability" if "credible" in first.attrs["method"] else "confidence"
+        sure = f"{percent(confidence)} {kind}"
+        blocks.append(Cards([_card(row, text, label, sure) for row, text in rows]))
     if bounds is not None:
         blocks.append(_bounds_table(bounds, label))
     return [*blocks, levels_table(levels, f"The level L_p at which a share p responds{of(label)}")]
@@ -75,12 +77,12 @@ def _bounds_table(bounds: pd.DataFrame, label: LevelLabel) -> Table:
     return table
 
 
-def _card(row: dict[Any, Any], text: dict[Any, str], label: LevelLabel, confidence: float) -> Card:
+def _card(row: dict[Any, Any], text: dict[Any, str], label: LevelLabel, sure: str) -> Card:
     name, unit = level_name(row["p"]), f" {label.unit}" * bool(label.unit)
     subject = f"the level at which {percent(row['p'])} respond"
     beyond = ["It lies beyond the tested levels."] * (EXTRAPOLATION.code in row["note"].codes)
     if "side" not in row:
-        interval = f"{percent(confidence)} interval: {text['lower']} to {text['upper']}{unit}."
+        interval = f"With {sure}, it is from {text['lower']} to {text['upper']}{unit}."
         lines = [f"An estimate of {subject}.", interval, *beyond]
         if text["estimate"] == NONE:
             return Card(name, "No estimate", "", lines)
@@ -93,7 +95,7 @@ def _card(row: dict[Any, Any], text: dict[Any, str], label: LevelLabel, confiden
         why = f"These data set no {side} bound on {subject}."
         return Card(heading, "No bound", "", [why, *estimate])
     claim = f"at {'least' if side == 'lower' else 'most'} {text[side]}{unit}"
-    sentence = f"With {percent(confidence)} confidence, {subject} is {claim}."
+    sentence = f"With {sure}, {subject} is {claim}."
     return Card(heading, text[side], label.unit, [sentence, *estimate, *beyond])
 
 

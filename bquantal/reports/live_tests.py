@@ -233,12 +233,12 @@ def _events_table(test: Experiment, events: pd.DataFrame) -> Table:
     for row, status in zip(table.rows, shown["status"], strict=False):
         row.cells = ["" if cell == NONE else cell for cell in row.cells]
         row.style = "amended" * bool(status)
-    table.styles[-1] = "text"
+    table.styles[1:3], table.styles[-1] = ["word", "word"], "text"
     if len(shown) < len(events):
         left = len(events) - len(shown)
         table.remarks.append(f"Abridged: the last {left:,} runs without a remark are not listed.")
     if software := [each for each in events["software"].unique() if each]:
-        table.remarks.append(f"Recorded with {', '.join(software)}.")
+        table.remarks.append(f"Recorded with bquantal {', '.join(software)}.")
     return table
 
 

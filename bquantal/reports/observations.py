@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bquantal.core.data import Data
 from bquantal.core.source import LevelLabel
@@ -31,6 +32,7 @@ def section(data: Data, more: Mapping[str, Callable[[Data], Any]]) -> Section:
             columns = {"observed share": shown.responses / shown.trials} | columns
     for name, values in columns.items():
         frame.insert(len(frame.columns), name, values, allow_duplicates=True)
+    frame.index = pd.RangeIndex(1, len(frame) + 1, name="row")
     if data.group_names:
         frame.insert(0, "group", frame.pop("group"))
     headings = {each.name: each.name for each in data.covariate_columns}
@@ -38,4 +40,4 @@ def section(data: Data, more: Mapping[str, Callable[[Data], Any]]) -> Section:
     table = table_of(frame, "The rows of data, in order", headings)
     if len(data) > len(shown):
         table.remarks.append(f"Abridged: these are the first {len(shown):,} of {len(data):,} rows.")
-    return Section("Data", [*blocks, table])
+    return Section("Data", [*blocks, table], goes_last=True)

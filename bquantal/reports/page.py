@@ -87,6 +87,7 @@ class Section:
     blocks: list[Block]
     # For the glossary, those that no table's method names.
     terms: tuple[str, ...] = ()
+    goes_last: bool = False
 
 
 @dataclass

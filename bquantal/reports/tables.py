@@ -16,7 +16,8 @@ NONE = "\N{EN DASH}"
 LIMITS = ["estimate", "lower", "upper"]
 # What was set or counted is shown in full, and what was estimated to four digits.
 _IN_FULL = ("p", "level", "asked", "responses", "trials", "runs", "run", "df")
-_LONGEST_WORD = 26
+# In characters. Past these a cell's text is wrapped, so that the table fits the paper.
+_LONGEST_WORD, _LONGEST_LINE = 26, 115
 _HEADINGS = {
     "p": "p",
     "se": "Standard error",
@@ -105,10 +106,12 @@ def table_of(
             styles.append("number" if column.dtype.kind in "fiu" else ("text", "word")[is_short])
             names.append(heading)
             columns.append(cells)
+    if sum(max(map(len, cells), default=0) + 2 for cells in columns) > _LONGEST_LINE:
+        styles = ["text" if style == "word" else style for style in styles]
     texts = dict.fromkeys(part for cell in notes for part in cell.parts)
     marks = {text: _mark(place) for place, text in enumerate(texts)}
     rows = [
-        Row(cells, ",".join(marks[part] for part in cell.parts))
+        Row(cells, ",".join(sorted(marks[part] for part in cell.parts)))
         for *cells, cell in zip(*columns, notes, strict=True)
     ]
     footnotes = [(mark, f"{capitalised(text).rstrip('.')}.") for text, mark in marks.items()]
