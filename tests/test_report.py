@@ -232,7 +232,7 @@ def test_a_test_without_a_journal_or_overlap_says_what_is_missing():
     ("decision", "words"),
     [
         ("below", "Decision: L50 is below the requirement, 13 V, with 90% confidence."),
-        ("undecided", "Undecided: the runs do not show on which side of 13 V L50 lies."),
+        ("undecided", "Undecided: the runs do not show whether L50 is below or above 13 V."),
         (None, "No decision yet on the requirement, 13 V"),
     ],
 )

@@ -68,7 +68,7 @@ def _bounds_table(bounds: pd.DataFrame, label: LevelLabel) -> Table:
         bounds,
         f"One-sided bounds on L_p{of(label)}",
         covariate_names(bounds) | {"lower": "Bound"},
-        without=("upper",),
+        without=("upper", "chance_below", "chance_above"),
     )
     place = len(table.headings) - 1 - table.headings[::-1].index("Bound")
     for row, text in zip(table.rows, bound_texts(bounds), strict=False):
@@ -124,9 +124,7 @@ def contrast_table(table: pd.DataFrame, log: bool) -> Table:
 
 
 def coefficients_table(table: pd.DataFrame, label: LevelLabel) -> Table:
-    return table_of(
-        table, "The parameters of the curve" + f", for the level in {label.unit}" * bool(label.unit)
-    )
+    return table_of(table, f"The parameters of the curve{of(label)}")
 
 
 def weights_table(weights: Any) -> Table:

@@ -102,7 +102,7 @@ def _decision(test: Experiment, remarks: list[Any]) -> Iterator[Block]:
         ):
             name = level_name(p)
             if side == "undecided":
-                text = f"Undecided: the runs do not show on which side of {level} {name} lies."
+                text = f"Undecided: the runs do not show whether {name} is below or above {level}."
                 yield Text(text, "caution")
             else:
                 sure = f"with {percent(stop.chance)} confidence"
