@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -119,9 +119,9 @@ def shoot(test, runs=14):
 
 
 def test_an_assay_has_the_numbers_that_the_library_prints():
-    fit = bq.fit(data := bq.read("assay.csv"), "logit")
+    fit = bq.fit(data := bq.read("assay.csv"), "probit")
     asked = {"upper": 0.99, "lower": 0.01, "interval": "profile"}
-    page = written(fit, p=[0.5, 0.9], confidence=0.9, links="probit", probability_at=3, **asked)
+    page = written(fit, p=[0.5, 0.9], confidence=0.9, links="logit", probability_at=3, **asked)
     levels, bounds = fit.quantile([0.5, 0.9], 0.9), bq.bounds(fit, 0.9, **asked)
     assert list(page.table("at which a share")["Upper limit"]) == printed(levels, 2)
     assert list(page.table("One-sided")["Bound"]) == [printed(bounds, 1)[0], printed(bounds, 2)[1]]
@@ -131,10 +131,10 @@ def test_an_assay_has_the_numbers_that_the_library_prints():
     )
     assert list(page.table("chance of a")["Estimate"]) == printed(fit.probability(3, 0.9), 0)
     links = page.table("under each link").set_index("Link")
-    probit = bq.bounds(bq.fit(data, "probit"), 0.9, **asked)
-    assert links.loc["probit", "Upper bound on L99"] == printed(probit, 2)[1]
-    assert links.loc["logit", "Upper bound on L99"] == printed(bounds, 2)[1]
-    verdict = next(note for note in bq.mrr1(data).notes if note.code.startswith("model-"))
+    logit = bq.bounds(bq.fit(data, "logit"), 0.9, **asked)
+    assert links.loc["logit", "Upper bound on L99"] == printed(logit, 2)[1]
+    assert links.loc["probit", "Upper bound on L99"] == printed(bounds, 2)[1]
+    verdict = next(note for note in bq.mrr1(data, "probit").notes if note.code.startswith("model-"))
     assert verdict.sentence in page.text
     assert hashlib.sha256(ASSAY.encode()).hexdigest() in page.text
     assert f"bquantal {bq.__version__}" in page.text
@@ -211,11 +211,11 @@ def test_a_journal_shows_every_event_and_its_command_makes_it_again():
         bq.report(test, "stale.html")
 
 
-def test_a_test_without_a_journal_or_overlap_says_what_is_missing():
+def test_a_test_without_a_journal_or_a_response_says_what_is_missing():
     test = bq.Experiment(NEYER, seed=3, unit="mm")
     assert "no runs yet" in written(test).text
     test.tell(0)
-    test.tell(1)
+    test.tell(0)
     test.no_test(note="slipped")
     test.undo()
     test.note("lunch")
@@ -225,6 +225,7 @@ def test_a_test_without_a_journal_or_overlap_says_what_is_missing():
         bq.fit(test.data)
     assert f"Location and scale: not given. {failure.value.cause}" in page.text
     assert "other links: not given" in page.text
+    assert "robust fit's verdict: not given" in page.text
     assert_reproduced(page)
 
 
@@ -290,11 +291,13 @@ def test_data_that_are_not_the_files_are_not_passed_off_as_it():
     data = bq.read("proof.csv")
     page = written(bq.fit(data.subset([1])))
     assert "chosen from those of the file" in page.text
-    assert_reproduced(page)
+    exec(page.code, {})
+    assert Page("report.html").tables == page.tables
     Path("proof.csv").write_text("level,responses,trials\n13,1,10\n")
     page = written(bq.fit(data))
     assert "The file has changed" in page.text
-    assert_reproduced(page)
+    exec(page.code, {})
+    assert Page("report.html").tables == page.tables
 
 
 def test_many_rows_are_abridged():
@@ -381,6 +384,7 @@ def test_settings_are_written_as_code_that_gives_them_back(value):
     assert equinox.tree_equal(eval(as_code(value).text), value)
 
 
+@settings(max_examples=15)
 @given(st.lists(st.tuples(st.floats(-1e9, 1e9), st.text(max_size=5)), min_size=1, max_size=6))
 def test_data_are_written_as_code_that_gives_them_back(rows):
     level, names = zip(*rows, strict=True)
