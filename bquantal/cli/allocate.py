@@ -62,7 +62,7 @@ def allocate(**rest: Any) -> None:
     if given.value("whole_curve") or asked.get("p") == ["curve"]:
         asked["p"] = "curve"
     given.refuse_rest("needs --pilot")
-    table = bq.allocate(curve, **asked)
+    table: Any = bq.allocate(curve, **asked)
     facts = {name: value for name, value in table.attrs.items() if name.endswith("efficiency")}
     lines.append(f"{table['trials'].sum()} trials, with an efficiency of {facts['efficiency']:.1%}")
     if "plan_efficiency" in facts:
@@ -87,7 +87,7 @@ def _curve(given: Given) -> tuple[Any, list[str]]:
     known = with_prior(given.take("link", "log", "location", "scale", *PRIOR))
     if file := given.value("pilot"):
         data = bq.read(file, **given.take(*(name for name in settings.READING if name != "trials")))
-        return bq.posterior(data, pointwise=False, **known), data.source.describe()
+        return bq.posterior(data, pointwise=False, **known), data.describe_source()
     if given.value("vague") or "prior" in known:
         return bq.Prior(**known), []
     if not {"location", "scale"} <= known.keys():

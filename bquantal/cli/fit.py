@@ -156,11 +156,11 @@ def _check_combinations(given: Given) -> None:
 
 def _read(file: str, given: Given) -> Any:
     how = given.take(*settings.READING)
-    formulas = [x if isinstance(x := given.get(n), str) else None for n in ("location", "scale")]
-    if any(formulas):
+    location, scale = (x if type(x) is str else None for x in map(given.get, ("location", "scale")))
+    if location or scale:
         from bquantal.models.formulas.parsing import Formulas
 
-        parsed: Any = Formulas.checked(*formulas, log=False)
+        parsed: Any = Formulas.checked(location, scale, log=False)
         grouped = how["group"] if isinstance(how.get("group"), list) else [how.get("group")]
         for name in parsed.names.intersection(grouped) - {"group"}:
             raise click.UsageError(
@@ -191,7 +191,8 @@ def _model(given: Given, data: Any) -> dict[str, Any]:
 
 def _fitted(data: Any, model: dict[str, Any], given: Given) -> Any:
     method = "firth" if given.value("firth") else given.get("method")
-    function, name = bq.fit, f"--method {method}" if method else "a maximum-likelihood fit"
+    function: Any = bq.fit
+    name = f"--method {method}" if method else "a maximum-likelihood fit"
     if given.value("robust"):
         function, name = bq.mrr1, "--robust"
     elif given.value("local"):

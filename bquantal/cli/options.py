@@ -36,9 +36,9 @@ BAYESIAN_RULES = ("information", "interval", "median")
 
 type Decorator = Callable[[Any], Any]
 
-LIST = {"multiple": True, "callback": values.as_list}
-ONE_OR_MORE = {"multiple": True, "callback": values.one_or_list}
-_PAIRS = {"multiple": True, "callback": values.as_dict, "metavar": "NAME=VALUE"}
+LIST: dict[str, Any] = {"multiple": True, "callback": values.as_list}
+ONE_OR_MORE: dict[str, Any] = {"multiple": True, "callback": values.one_or_list}
+_PAIRS: dict[str, Any] = {"multiple": True, "callback": values.as_dict, "metavar": "NAME=VALUE"}
 
 
 def choice(*words: str) -> click.Choice[str]:

@@ -230,7 +230,7 @@ def _of_single_levels(result: Any, given: Given) -> tuple[list[str], list[Table]
 
 def facts_of(data: Any, result: Any) -> dict[str, Any]:
     """What JSON has besides the tables, so that no program need parse the sentences."""
-    facts = {"source": dataclasses.asdict(data.source)}
+    facts: dict[str, Any] = {"source": dataclasses.asdict(data.source)}
     facts["level"] = data.label._asdict()
     if isinstance(result, bq.GroupedFit):
         if result.method in MODEL_FREE:
@@ -244,6 +244,8 @@ def facts_of(data: Any, result: Any) -> dict[str, Any]:
         facts["working"] = dict(result.working)
     elif isinstance(result, bq.Fit) and not has_only_shares(result):
         facts |= {name: getattr(result, name) for name in _FIGURES}
-    if hasattr(weights := getattr(result, "weights", None), "to_dict"):
+    # A local fit has a method of this name.
+    weights: Any = getattr(result, "weights", None)
+    if hasattr(weights, "to_dict"):
         facts["weights"] = weights.T.to_dict()
     return facts

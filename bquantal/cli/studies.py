@@ -46,7 +46,7 @@ def simulate(design: str, replications: int, **rest: Any) -> None:
     """Run one design against simulated specimens, with a stopping rule if you give one."""
     page, output, given = rest.pop("report"), take_output(rest), Given(rest)
     designs, curves = _designs_and_truths([design], given)
-    asked = {"settings": given.take(*settings.METHOD_SETTINGS) or None}
+    asked: dict[str, Any] = {"settings": given.take(*settings.METHOD_SETTINGS) or None}
     if rule := given.take(*settings.STOP):
         asked["stop"] = bq.Stop(**rule, **given.take("confidence"))
     ((label, truth),) = curves.items()
