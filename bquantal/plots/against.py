@@ -5,14 +5,13 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.colors import to_rgb
 
 from bquantal.core.data import Counts
 from bquantal.plots import legends, marks, scales, ticks
-from bquantal.plots.curves import REACH_AMONG_GROUPS, span_for
+from bquantal.plots.curves import span_for
 from bquantal.plots.legends import named
-from bquantal.plots.scene import Drawing, Estimate, Scene, require_few, setting_text
+from bquantal.plots.scene import Drawing, Estimate, Scene, level_name, require_few, setting_text
 from bquantal.plots.styles import FAINT, INK, MOST_STYLES, Style, dashes, style
 
 _MOST_POINTS = 2000
@@ -31,13 +30,13 @@ def drawing(scene: Scene) -> Drawing:
 
 
 def _share_name(scene: Scene, share: tuple[float, str]) -> str:
-    name = Estimate(share[0], 0, 0, 0).name
+    name = level_name(share[0])
     return f"{name}, {share[1]} bound" if scene.asked and len(scene.asked.shares) > 1 else name
 
 
 def _lines(scene: Scene, estimates: list[list[Estimate]], shares: list[Any], ax: Any) -> None:
     along = np.concatenate([each.along for each in scene.series if each.along is not None])
-    across = scales.level_axis(ax.xaxis, scene.against, scales.span_of(along, [], False, 0), False)
+    scales.level_axis(ax.xaxis, scene.against, scales.span_of(along, [], False, 0), False)
     span = scales.level_axis(ax.yaxis, scene.label, span_for(scene, estimates), scene.log)
     count = len(scene.series)
     for (index, series), (number, share) in product(enumerate(scene.series), enumerate(shares)):
@@ -60,19 +59,18 @@ def _lines(scene: Scene, estimates: list[list[Estimate]], shares: list[Any], ax:
                     cut, [edge] * len(cut), arrow, color=own.colour, markersize=4, clip_on=False
                 )
     styles = [style(i) if count > 1 else Style(INK) for i in range(count)]
-    for series, own in zip(scene.series, styles, strict=True):
+    styles += [Style(FAINT)] * len(scene.rest)
+    for series, own in zip(scene.series + scene.rest, styles, strict=True):
         if series.data is not None:
-            _tested(ax, scene, series.data, own, across)
-    for data in scene.rest:
-        _tested(ax, scene, data, Style(FAINT), across)
+            _tested(ax, scene, series.data, own)
     for words, face in zip(scene.outcomes, (INK, "white"), strict=True):
         legends.entry(ax, words, marker="o", color=INK, markerfacecolor=face, markersize=4.5)
 
 
-def _tested(ax: Any, scene: Scene, data: Counts, own: Style, across: scales.Span) -> None:
+def _tested(ax: Any, scene: Scene, data: Counts, own: Style) -> None:
     """Where the trials were made, each filled as deeply as its share of responses."""
     column = next(each for each in data.covariate_columns if each.name == scene.against)
-    table = Counts.to_frame(data).assign(x=np.asarray(column.cells, float))
+    table = Counts.to_frame(data).assign(x=column.values)
     table = table[(table["trials"] > 0) & ((table["level"] > 0) | (not scene.log))]
     table = table.groupby(["x", "level"], as_index=False).sum()
     share = (table["responses"] / table["trials"]).to_numpy()[:, None]
@@ -106,27 +104,22 @@ def _rows(
     fitted = (kind for kind, own in zip(kinds, estimates, strict=True) if own)
     lanes = list(product(dict.fromkeys(fitted), shares))
     require_few(len(lanes), MOST_STYLES)
-    found = [each for own in estimates for each in own]
-    centres = pd.Series([each.estimate for each in found], dtype=float)
-    tested = span_for(scene, [])
-    centres = centres[centres.between(*span_for(scene, estimates))]
-    wanted = [each.ends for each in found]
-    span = scales.span_of(centres, wanted, scene.log, np.inf)
-    reach = scales.span_of([*tested, *centres], wanted, scene.log, REACH_AMONG_GROUPS)
-    if span[0] < reach[0] or span[1] > reach[1]:
-        near = [x for x in np.ravel(wanted) if reach[0] <= x <= reach[1]]
-        span = scales.span_of([*centres, *near], [], scene.log, 0)
+    low, high = span_for(scene, estimates)
+    values = np.ravel([[each.estimate, *each.ends] for own in estimates for each in own])
+    near = values[(values >= low) & (values <= high)]
+    span = scales.span_of(near, [], scene.log, 0) if len(near) else (low, high)
+    labels, depth = list(map(partial(legends.wrapped, width=36), rows)), min(0.7, 0.2 * len(lanes))
 
     def draw(ax: Any) -> None:
         shown = scales.level_axis(ax.xaxis, scene.label, span, scene.log)
-        ticks.named_rows(ax.yaxis, rows)
+        ticks.named_rows(ax.yaxis, labels)
         legends.label(ax.yaxis, of_rows[0] if is_one else "")
         ax.grid(axis="y", color="0.92", linewidth=0.6)
         ax.set_axisbelow(True)
         for series, name, kind, own in zip(scene.series, names, kinds, estimates, strict=True):
             for each in own:
                 lane = lanes.index((kind, (each.p, each.side)))
-                place = rows.index(name) + 0.7 * ((lane + 0.5) / len(lanes) - 0.5)
+                place = rows.index(name) + depth * ((lane + 0.5) / len(lanes) - 0.5)
                 marks.interval(ax, each, place, shown, scene.log, style(lane))
             if all(np.isnan(each[1:4]).all() for each in own):
                 look = {"va": "center", "color": "0.4", "fontsize": "small"}
@@ -136,4 +129,5 @@ def _rows(
             words = ", ".join(filter(None, [_share_name(scene, share), kind]))
             legends.entry(ax, words, **style(lane).line | {"linestyle": "-"})
 
-    return Drawing(draw, caption, int(len(rows) * max(1, len(lanes) / 2)))
+    lines = max(len(lanes) / 2, *(1 + text.count("\n") for text in labels))
+    return Drawing(draw, caption, int(len(rows) * lines))

@@ -10,7 +10,7 @@ from bquantal.models.asymptotes import Asymptotes
 from bquantal.plots import marks, scales
 from bquantal.plots.legends import named
 from bquantal.plots.scene import Drawing, Estimate, Scene, Series, require_few, setting_text
-from bquantal.plots.styles import ACCENT, FAINT, INK, MAIN, MOST_STYLES, Style, dashes, style
+from bquantal.plots.styles import ACCENT, FAINT, INK, MOST_STYLES, Style, dashes, style
 
 # How far beyond the tested levels a limit may stretch the axis, in their ranges. Less among
 # groups, where one flat curve would squeeze all the others.
@@ -25,7 +25,7 @@ _ROUNDING = 1e-9
 def drawing(scene: Scene, on_link: bool) -> Drawing:
     require_few(len(scene.series), MOST_STYLES)
     plot = _Curves(scene, on_link)
-    return Drawing(plot.draw, plot.caption)
+    return Drawing(plot.draw, plot.caption, len(scene.series))
 
 
 def span_for(scene: Scene, estimates: list[list[Estimate]]) -> scales.Span:
@@ -47,8 +47,8 @@ class _Curves:
             self._shown(series, series.trace(levels)) if series.trace else np.empty((0, 0))
             for series, levels in zip(scene.series, self.levels, strict=True)
         ]
-        self.points = [self._points(each.data, each) for each in scene.series]
-        self.rest = [self._points(each, scene.series[0]) for each in scene.rest]
+        self.points = list(map(self._points, scene.series))
+        self.rest = list(map(self._points, scene.rest))
         self.heights = [
             [self._height(series, found.p) for found in own]
             for series, own in zip(scene.series, self.estimates, strict=True)
@@ -75,10 +75,10 @@ class _Curves:
         ends = Asymptotes() if self.scene.absolute else series.asymptotes
         return float(self._shown(series, ends.absolute(p)))
 
-    def _points(self, data: Any, series: Series) -> pd.DataFrame:
-        if data is None:
+    def _points(self, series: Series) -> pd.DataFrame:
+        if series.data is None:
             return pd.DataFrame(columns=["level", "trials", "share"], dtype=float)
-        points = marks.pooled(data, self.scene.log)
+        points = marks.pooled(series.data, self.scene.log)
         points["share"] = self._shown(series, points["share"].to_numpy())
         return points
 
@@ -89,6 +89,8 @@ class _Curves:
             names = dict.fromkeys(found.name for own in self.estimates for found in own)
             lines.append(f"bar: {', '.join(names)}, {scene.asked.limits}")
             lines.append(f"shade: {scene.asked.band}" * any(len(x) == 3 for x in self.traces))
+        if any(each.attrs.get("is_binned") for each in self.points + self.rest):
+            lines.append(f"levels pooled into {marks.BINS} bins")
         return "\n".join(filter(None, lines))
 
     def draw(self, ax: Any) -> None:
@@ -96,16 +98,21 @@ class _Curves:
         has_controls = scene.log and bool((points["level"] == 0).any())
         span = scales.level_axis(ax.xaxis, scene.label, self.span, scene.log, has_controls)
         inner = self._share_axis(ax, points["share"])
-        self._draw_points(ax, max(points["trials"].max(), 5))
+        # An earlier plot on these axes keeps its styles to itself.
+        taken = sum(hasattr(line, "is_series") for line in ax.lines)
+        styles = [style(taken + index) for index in range(len(scene.series))]
+        is_alone = self.is_single and not taken
+        self._draw_points(ax, [Style(INK)] if is_alone else styles, max(points["trials"].max(), 5))
         before = {*ax.get_children()}
-        for index in range(len(scene.series)):
-            self._draw_curve(ax, index)
+        for index, own in enumerate(styles):
+            self._draw_curve(ax, index, own)
         if inner:
             # Curves stop short of the places that 0% and 100% have to themselves.
             box = TransformedBbox(Bbox([[0, inner[0]], [1, inner[1]]]), ax.get_yaxis_transform())
             for artist in {*ax.lines, *ax.collections} - before:
                 artist.set_clip_box(box)
-        self._draw_estimates(ax, span)
+        hollow = [own._replace(is_filled=False) for own in styles]
+        self._draw_estimates(ax, span, [Style(ACCENT, "D")] if is_alone else hollow)
 
     def _share_axis(self, ax: Any, shares: Any) -> scales.Span | None:
         scene, word = self.scene, self.scene.outcomes[0]
@@ -118,64 +125,53 @@ class _Curves:
         shown = np.concatenate([shares, *self.heights])
         return scales.probability_axis(ax, label, scene.link, shown, corrected)
 
-    def _draw_curve(self, ax: Any, index: int) -> None:
+    def _draw_curve(self, ax: Any, index: int, own: Style) -> None:
         scene, series = self.scene, self.scene.series[index]
         levels, trace = self.levels[index], self.traces[index]
-        curve = trace[0] if len(trace) else np.full(len(levels), np.nan)
         for number, (name, part) in enumerate(series.parts.items() if self.is_single else (), 1):
             look = {"linestyle": dashes(number), "linewidth": 1.1, "color": INK}
             if len(shown := self._shown(series, part(levels))) > 1:
-                look = {"alpha": 0.25, "linewidth": 0.8, "color": MAIN}
+                look = {"alpha": 0.25, "linewidth": 0.8, "color": own.colour}
             named(ax.plot(levels, shown.T, **look), name)
-        own = Style(MAIN) if self.is_single else style(index)
-        if not self.is_single:
-            name = setting_text(series.setting, scene.varying)
-            note = f" ({series.title})" if series.title and not series.table_of else ""
-            look = own.line | ({} if len(trace) else {"linestyle": "none"})
-            named(ax.plot(levels, curve, markevery=[], **look), name + note)
-        elif series.title and not len(trace):
-            named(ax.plot([], [], linestyle="none"), series.title)
-        elif len(trace):
-            line = ax.plot(levels, curve, color=MAIN, linewidth=1.6)
-            if series.title:
-                named(line, series.title)
+        look, name = own.line | {"markevery": []}, series.title
+        if self.is_single:
+            look["marker"] = ""
+        else:
+            note = f" ({series.title})" * bool(series.title and not series.table_of)
+            name = setting_text(series.setting, scene.varying) + note
+        curve, dashed = (trace[0], {}) if len(trace) else (levels * np.nan, {"linestyle": "none"})
+        (line,) = ax.plot(levels, curve, **look | dashed)
+        line.is_series = True
+        if name or not self.is_single:
+            named(line, name)
         if len(trace) == 3:
             area = marks.band(ax, levels, trace[1], trace[2], own.colour, len(scene.series))
             if self.is_single and scene.asked:
                 named(area, scene.asked.band)
 
-    def _draw_points(self, ax: Any, most_trials: float) -> None:
+    def _draw_points(self, ax: Any, styles: list[Style], most_trials: float) -> None:
         """Their area grows with the trials. Groups' controls stand side by side."""
-        count = len(self.points)
-        styles = [Style(INK)] if self.is_single else list(map(style, range(count)))
-        has_own = any(len(each) for each in self.points)
-        rest = pd.concat([self.points[0][:0], *self.rest])
-        for index, points in enumerate([*self.points, rest]):
-            own = styles[index] if index < count else Style(FAINT if has_own else INK)
-            is_control = (points["level"] == 0) & self.scene.log
-            right = _offsets(count, _ROOM * 0.7)[index] if index < count else 0
+
+        def scatter(points: pd.DataFrame, own: Style, right: float) -> Any:
+            is_control, dots = (points["level"] == 0) & self.scene.log, None
+            look = {"marker": own.marker, "facecolors": own.face, "edgecolors": own.colour}
+            look |= {"linewidths": 0.9 * (not own.is_filled), "alpha": 0.8, "zorder": 3}
             for rows, shift in (points[~is_control], 0), (points[is_control], right):
                 if len(rows):
-                    dots = ax.scatter(
-                        rows["level"],
-                        rows["share"],
-                        14 + 34 * rows["trials"] / most_trials,
-                        marker=own.marker,
-                        facecolors=own.face,
-                        edgecolors=own.colour,
-                        linewidths=0 if own.is_filled else 0.9,
-                        alpha=0.8,
-                        zorder=3,
-                        transform=marks.shifted(ax, shift),
-                    )
-            if len(points) and (self.is_single or index == count):
-                words = "observed"
-                if index == count and self.scene.rest and (has_own or not self.is_single):
-                    words = "controls" if is_control.all() else "rows at other settings"
-                is_binned = any(each.attrs.get("is_binned") for each in [*self.points, *self.rest])
-                named(dots, words + f", in {marks.BINS} bins" * is_binned)
+                    sizes, moved = 14 + 34 * rows["trials"] / most_trials, marks.shifted(ax, shift)
+                    dots = ax.scatter(rows["level"], rows["share"], sizes, transform=moved, **look)
+            return dots
 
-    def _draw_estimates(self, ax: Any, span: scales.Span) -> None:
+        shifts = _offsets(len(styles), 0.7 * _ROOM)
+        drawn = list(map(scatter, self.points, styles, shifts, strict=True))
+        if self.is_single and drawn[0]:
+            named(drawn[0], "observed")
+        if self.rest and len(rest := pd.concat(self.rest)):
+            are_controls = self.scene.log and not rest["level"].any()
+            words = "controls" if are_controls else "observed at other settings"
+            named(scatter(rest, Style(FAINT), 0), words)
+
+    def _draw_estimates(self, ax: Any, span: scales.Span, styles: list[Style]) -> None:
         scene = self.scene
         bars = [
             (index, found, height)
@@ -184,8 +180,7 @@ class _Curves:
         ]
         lifts = _lifts([(height, *np.clip(found.ends, *span)) for _, found, height in bars])
         for (index, found, height), lift in zip(bars, lifts, strict=True):
-            own = Style(ACCENT, "D") if self.is_single else style(index)._replace(is_filled=False)
-            lifted = marks.shifted(ax, up=lift)
+            own, lifted = styles[index], marks.shifted(ax, up=lift)
             dot = marks.interval(ax, found, height, span, scene.log, own, transform=lifted)
             if self.is_single and scene.asked:
                 confidence = scene.asked.confidence.level
@@ -198,7 +193,8 @@ def _offsets(count: int, room: float = _ROOM) -> np.ndarray:
 
 def _lifts(bars: list[tuple[float, float, float]]) -> list[float]:
     """For each (height, left, right): how many points to raise it, clear of those it overlaps."""
-    lifts, rows = [0.0] * len(bars), {}  # type: list[float], dict[float, list[list[int]]]
+    lifts = [0.0] * len(bars)
+    rows: dict[float, list[list[int]]] = {}
     known = (index for index, bar in enumerate(bars) if not np.isnan(bar).any())
     for index in sorted(known, key=lambda index: bars[index][1]):
         height, left, _ = bars[index]

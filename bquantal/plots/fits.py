@@ -68,6 +68,7 @@ def fit(
 
 def _of_formulas(fit: RegressionFit, scene: Scene, interval: str | None, at: Any) -> list[Series]:
     observed, found = fit.inference.problem.observed, []
+    # Checked before it is joined with what the fit holds.
     observed.choices(at)
     shown = settings.shown(observed, fit.data, fit.log, fit.held | dict(at or {}), scene.against)
     for setting, rows in zip(shown.settings, shown.rows, strict=True):
@@ -78,7 +79,8 @@ def _of_formulas(fit: RegressionFit, scene: Scene, interval: str | None, at: Any
             table_of = partial(_table, partial(fit.quantile, at=along), scene, interval)
             series = Series(rows, table_of, along=shown.along)
         found.append(replace(series, setting=setting))
-    scene.rest += [shown.rest] if shown.along is not None else [_with_controls(fit, shown.rest)]
+    rest = shown.rest if scene.against else _with_controls(fit, shown.rest)
+    scene.rest.append(Series(rest, asymptotes=Asymptotes(fit.floor, fit.ceiling)))
     return found
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.transforms import offset_copy
 
+from bquantal.core.checks import Floats
 from bquantal.core.data import Counts
 from bquantal.core.table import level_ends
 from bquantal.plots.scales import Span, span_of
@@ -71,23 +72,21 @@ def interval(
     transform, turn = transform or ax.transData, -1 if upright else 1
     ends = np.where(np.isnan(found.ends), level_ends(log), found.ends)
     shown = ends.clip(*span)
-    look = {"color": style.colour, "transform": transform, "clip_on": False}
+    look = {"color": style.colour, "transform": transform, "clip_on": False, "in_layout": False}
     is_known = not np.isnan(found[1:4]).all()
     if is_known:
         capped = [i for i in (0, 1) if shown[i] == ends[i] != found.estimate]
         cap = {"marker": "_" if upright else "|", "markevery": capped, "markeredgewidth": 1.4}
         bar = (shown, [place] * 2)[::turn]
         ax.plot(*bar, linewidth=1.6, solid_capstyle="butt", zorder=4, **cap, **look)
-    for index in (i for i in (0, 1) if is_known and shown[i] != ends[i]):
-        outward, tip = 1 if ends[index] > shown[index] else -1, (shown[index], place)[::turn]
-        if index and shown[0] == shown[1] and ends[0] != shown[0]:
+    for outward, end, edge in zip((-1, 1), ends, span, strict=True):
+        if not (is_known and outward * end > outward * edge):
             continue
-        is_far = shown[0] == shown[1] and math.isfinite(found.estimate)
-        value = found.estimate if is_far and found.estimate != shown[0] else ends[index]
+        tip, value = (edge, place)[::turn], found.estimate if shown[0] == shown[1] else end
         arrow = {"arrowstyle": "-|>", "color": style.colour, "shrinkA": 0, "shrinkB": 0}
         start = (-10 * outward, 0)[::turn]
         ax.annotate("", tip, start, transform, "offset points", arrow, annotation_clip=False)
-        if value not in level_ends(log):
+        if math.isfinite(value) and value not in level_ends(log):
             align = {"ha": "right" if outward > 0 or upright else "left", "va": "bottom"}
             align |= {"va": "top"} if upright and outward > 0 else {}
             beside = (0, 4) if not upright else (-6, 0)
@@ -95,21 +94,19 @@ def interval(
             ax.annotate(f"{value:.3g}", tip, beside, transform, "offset points", **align, **text)
     seen = [found.estimate] if span[0] <= found.estimate <= span[1] else []
     face = style.colour if style.is_filled else "white"
-    dot = {"marker": style.marker, "markersize": 5.5, "markerfacecolor": face, "linestyle": "none"}
-    return ax.plot(*(seen, [place] * len(seen))[::turn], zorder=5, **dot, **look)
+    dot = {"marker": style.marker * is_known, "markersize": 5.5, "markerfacecolor": face}
+    return ax.plot(*(seen, [place] * len(seen))[::turn], linestyle="none", zorder=5, **dot, **look)
 
 
 def in_words(found: Estimate, unit: str, log: bool, confidence: float) -> str:
-    """Such as "L50 = 1533 m/s (95%: 1510 to 1556)", with two digits of the interval's width."""
+    """Such as "L50 = 1533 m/s (95%: 1510 to 1556)"."""
     values = np.array(found[1:4])
     if np.isnan(values).all():
         return f"{found.name} is not reached"
     values[1:] = np.where(np.isnan(values[1:]), level_ends(log), values[1:])
     is_number = np.isfinite(values) & ~np.isin(values, level_ends(log))
-    gaps = np.diff(np.unique(values[is_number]))
-    step = gaps.min() if gaps.size else abs(np.nan_to_num(found.estimate)) / 100 or 1
     estimate, lower, upper = (
-        _number(x, step) if known else _OPEN.get(x, "?")
+        _number(x, values[is_number]) if known else _OPEN.get(x, "?")
         for x, known in zip(values, is_number, strict=True)
     )
     percent = f"{100 * confidence:.10g}%"
@@ -120,7 +117,9 @@ def in_words(found: Estimate, unit: str, log: bool, confidence: float) -> str:
     return f"{found.name} {value} ({percent}{limits})"
 
 
-def _number(x: float, step: float) -> str:
+def _number(x: float, among: Floats) -> str:
+    """Three digits at least, and two of its distance from the nearest of the others."""
+    step = min(np.abs(among - x)[among != x], default=abs(x) / 10 or 1)
     size, finest = (math.floor(math.log10(abs(each))) for each in (x or step, step))
     if not -5 < size < 6:
         return f"{x:.{min(max(size - finest + 1, 2), 14)}e}"

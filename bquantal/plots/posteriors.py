@@ -86,7 +86,7 @@ def _of_formulas(stored: StoredPosterior, scene: Scene, at: Any) -> Scene:
         scene.asked.confidence,
     )
     structure, against = whole.curves.structure, scene.against
-    observed = structure.observed
+    observed, ends = structure.observed, _typical(whole.asymptotes)
     settings.check_against(against, list(observed.columns))
     if against is None or against in observed.names:
         shown = settings.shown(observed, data, scene.log, at, against)
@@ -106,9 +106,9 @@ def _of_formulas(stored: StoredPosterior, scene: Scene, at: Any) -> Scene:
         free = {} if shown.along is None else {against: shown.along}
         trace = partial(_band, partial(chances, setting), confidence)
         series = Series(rows, partial(table_of, setting | free), trace, _TITLE, setting)
-        series.asymptotes, series.along = _typical(whole.asymptotes), shown.along
+        series.asymptotes, series.along = ends, shown.along
         scene.series.append(series)
-    scene.rest, scene.absolute = [shown.rest], whole.absolute
+    scene.rest, scene.absolute = [Series(shown.rest, asymptotes=ends)], whole.absolute
     scene.link = _likeliest(stored, whole.curves.links)
     return scene
 

@@ -22,6 +22,8 @@ type Span = tuple[float, float]
 # and the room beyond that place.
 _MARGIN, _APART, _BEYOND = 0.04, 0.1, 0.055
 _SHARES = expit(np.linspace(-30, 30, 2401))
+# A scale of probability shows 1% to 99%, unless the link's tails put those further out than this.
+_USUAL_SCALES = 7
 _BREAK = "bquantal-break-"
 
 
@@ -77,7 +79,8 @@ def share_axis(ax: Any, label: str) -> None:
 def probability_axis(ax: Any, label: str, link: Link, shares: Floats, corrected: bool) -> Span:
     """The scale on which the link is a straight line, with every one of `shares` in view."""
     earlier, z = ax.yaxis.get_major_locator(), host_quantiles(link, _SHARES)
-    inner = np.interp([0.01, 0.99, *shares[(shares > 0) & (shares < 1)]], _SHARES, z)
+    usual = np.interp([0.01, 0.99], _SHARES, z).clip(-_USUAL_SCALES, _USUAL_SCALES)
+    inner = np.append(usual, np.interp(shares[(shares > 0) & (shares < 1)], _SHARES, z))
     margin = _MARGIN * np.ptp(inner)
     low, high = np.interp([inner.min() - margin, inner.max() + margin], z, _SHARES).tolist()
     apart = {end for end in (0.0, 1.0) if end in shares}

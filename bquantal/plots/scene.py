@@ -1,5 +1,6 @@
 """What is to be drawn, in the same terms for every kind of result."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -42,7 +43,7 @@ class Estimate(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"L{100 * self.p:.10g}"
+        return level_name(self.p)
 
     @property
     def ends(self) -> tuple[float, float]:
@@ -139,7 +140,7 @@ class Scene:
     log: bool
     asked: Asked | None = None
     link: Link = LINKS["logit"]
-    rest: list[Counts] = field(default_factory=list)
+    rest: list[Series] = field(default_factory=list)
     levels: Sequence[float] = ()
     absolute: bool = False
     against: str | None = None
@@ -152,7 +153,7 @@ class Scene:
 
     @property
     def rows(self) -> list[Counts]:
-        return [each.data for each in self.series if each.data is not None] + self.rest
+        return [each.data for each in self.series + self.rest if each.data is not None]
 
     @property
     def varying(self) -> list[str]:
@@ -167,6 +168,12 @@ class Scene:
         varying = self.varying
         shared = {n: x for each in self.series for n, x in each.setting.items() if n not in varying}
         return f"at {setting_text(shared, shared)}" if shared else ""
+
+
+def level_name(p: float) -> str:
+    """Such as "L99.9", with four digits of the nearer tail."""
+    decimals = 3 - math.floor(math.log10(100 * min(p, 1 - p)))
+    return f"L{round(100 * p, decimals):.12g}"
 
 
 def setting_text(setting: Mapping[str, Any], names: Any) -> str:

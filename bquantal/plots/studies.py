@@ -7,7 +7,7 @@ import numpy as np
 from bquantal.core import checks
 from bquantal.plots import legends, scales, ticks
 from bquantal.plots.legends import named
-from bquantal.plots.scene import Drawing, Estimate
+from bquantal.plots.scene import Drawing, level_name
 from bquantal.plots.styles import ACCENT, INK, MAIN, MOST_STYLES, dashes, style
 
 # Errors this many interquartile ranges beyond a quartile would squeeze the rest into a few bins.
@@ -20,7 +20,7 @@ def simulation(simulation: Any) -> Drawing:
     checks.require(len(error), "The number of errors", 0, "no test has an estimate of a true L_p")
     low, high = scales.span_of([*np.quantile(error, [0.25, 0.75])], error, False, _FENCE)
     span = scales.span_of([low, high, 0], [], False, 0)
-    name = Estimate(simulation.p, 0, 0, 0).name
+    name = level_name(simulation.p)
     left_out = {
         "beyond the axis": np.count_nonzero((error < low) | (error > high)),
         "without an estimate": simulation.replications - len(error),
@@ -55,7 +55,7 @@ def study(study: Any, **chosen: Any) -> Drawing:
     kinds = rows[varying].astype(str).agg(", ".join, axis=1) if varying else ""
     rows = rows.assign(kind=kinds)
     kinds = list(rows["kind"].unique())
-    name = Estimate(rows["p"].iloc[0], 0, 0, 0).name if rows["p"].nunique() == 1 else "L_p"
+    name = level_name(rows["p"].iloc[0]) if rows["p"].nunique() == 1 else "L_p"
 
     def draw(ax: Any) -> None:
         scales.level_axis(
