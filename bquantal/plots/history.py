@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bquantal.core import checks
+from bquantal.core.source import LevelLabel
 from bquantal.plots import marks, scales, ticks
 from bquantal.plots.legends import named
 from bquantal.plots.scene import Asked, Drawing, Estimate
@@ -17,9 +19,22 @@ _REACH, _REACH_OF_EARLIER = 4, 0.25
 def history(test: Any, *, confidence: float = 0.95, interval: str | None = None) -> Drawing:
     """Each run's level and outcome, with the estimate and its narrowing interval."""
     checks.require(len(test), "The number of runs", len(test), "there is nothing to plot yet")
-    table, log, label = test.history(confidence, interval=interval), test.log, test.data.label
-    last = Estimate(test.p[0], *table[["estimate", "lower", "upper"]].iloc[-1])
+    table, words = test.history(confidence, interval=interval), (test.data.label, test.outcomes)
     requirement = test.stop.requirement if test.stop else None
+    return drawing(table, test.p[0], confidence, test.log, requirement, *words)
+
+
+def drawing(
+    table: pd.DataFrame,
+    p: float,
+    confidence: float,
+    log: bool,
+    requirement: float | None,
+    label: LevelLabel,
+    outcomes: tuple[str, str],
+) -> Drawing:
+    """The view holds the runs and the last interval. Earlier estimates may lie outside it."""
+    last = Estimate(p, *table[["estimate", "lower", "upper"]].iloc[-1])
     needed = [*table["level"], *([] if requirement is None else [requirement])]
     span = marks.span_with(needed, [last], log, _REACH)
     span = scales.span_of(span, table["estimate"], log, _REACH_OF_EARLIER)
@@ -33,7 +48,7 @@ def history(test: Any, *, confidence: float = 0.95, interval: str | None = None)
         ticks.linear(ax.xaxis, whole=True)
         size = float(np.clip(50 / np.sqrt(len(table)), 2, 5.5))
         look = {"color": INK, "markersize": size, "markeredgewidth": size / 6, "zorder": 3}
-        for response, name, face in zip((1, 0), test.outcomes, (INK, "white"), strict=True):
+        for response, name, face in zip((1, 0), outcomes, (INK, "white"), strict=True):
             runs = table[table["response"] == response]
             named(ax.plot(runs.index, runs["level"], "o", markerfacecolor=face, **look), name)
         estimate = table["estimate"]
