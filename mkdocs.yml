@@ -16,6 +16,7 @@ nav:
   - which-design.md
   - studies.md
   - reports.md
+  - plots.md
   - command-line.md
   - cache.md
   - gpu-and-clusters.md

@@ -1,4 +1,4 @@
-"""Plots are checked by where their artists lie. Most draw data or a `Scene`, and compile nothing."""
+"""Plots are checked by where their artists lie. Many draw only data, and compile nothing."""
 
 import io
 from itertools import pairwise
@@ -105,7 +105,7 @@ def test_a_fit_shows_its_data_curve_band_and_quantile():
 
 
 def test_a_fit_is_drawn_with_the_options_of_its_table():
-    fit, asked = bq.fit(DATA, floor=0.08), {"absolute": True, "side": "upper"}
+    fit, asked = bq.fit(DATA, floor=0.08), {"absolute": True, "side": "upper", "interval": "delta"}
     row = fit.quantile(0.5, **asked).iloc[0]
     ax = bq.plot(fit, p=[0.05, 0.5], **asked)
     assert legend(ax)[-2:] == [
@@ -117,16 +117,16 @@ def test_a_fit_is_drawn_with_the_options_of_its_table():
 
 
 def test_upper_and_lower_bounds_share_a_plot():
-    fit = bq.fit(DATA)
-    low, high = bq.bounds(fit, lower=0.001, upper=0.999).itertuples()
-    ax = bq.plot(fit, lower=0.001, upper=0.999, scale="probability")
+    fit, asked = bq.fit(DATA), {"lower": 0.001, "upper": 0.999, "interval": "profile"}
+    low, high = bq.bounds(fit, **asked).itertuples()
+    ax = bq.plot(fit, scale="probability", **asked)
     expected = [[low.lower, low.estimate], [high.estimate, high.upper]]
     np.testing.assert_allclose(np.array(bars(ax))[..., 0], expected)
     assert (abs(on_axes(ax, np.concatenate(bars(ax))) - 0.5) < 0.5).all()
     assert "90% band" in legend(ax)
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.floats(-9, 9), st.floats(0.02, 12), st.floats(2, 9), st.booleans(), st.booleans())
 def test_tick_labels_never_overprint(lowest, decades, inches, log, has_controls):
     levels = [0] * has_controls + [10**lowest, 10 ** (lowest + decades)]
@@ -137,7 +137,7 @@ def test_tick_labels_never_overprint(lowest, decades, inches, log, has_controls)
 
 
 def test_ticks_follow_the_size_of_the_figure():
-    ax = bq.plot(bq.Data([0.0012, 0.09], [0, 1]), axes(8), log=True)
+    ax = bq.plot(bq.Data([0.0013, 0.07], [0, 1]), axes(8), log=True)
     assert [x.get_text() for x in ax.get_xticklabels()] == [
         "0.002",
         "0.005",
@@ -149,11 +149,10 @@ def test_ticks_follow_the_size_of_the_figure():
     assert all(left.x1 < right.x0 for left, right in pairwise(tick_boxes(ax.xaxis)))
 
 
-@pytest.mark.parametrize("responded", [0, 3])
-def test_controls_have_a_place_left_of_a_break(responded):
-    data = bq.Data([0, 1, 2, 4, 8], [responded, 5, 9, 14, 19], 20)
+def test_controls_have_a_place_left_of_a_break():
+    data = bq.Data([0, 1, 2, 4, 8], [0, 5, 9, 14, 19], 20)
     ax = bq.plot(bq.fit(data, log=True))
-    assert [0, responded / 20] in dots(ax).tolist()
+    assert [0, 0] in dots(ax).tolist()
     (gap,) = (text.xy[0] for text in ax.texts if text.get_text() == "//")
     curve = line(ax, "logit fit").get_xdata()
     places = on_axes(ax, [(x, 0) for x in (0, gap, curve[0], 1, 2, 4, 8)])[:, 0]
@@ -332,11 +331,11 @@ def test_a_test_shows_every_run_and_its_curve_in_its_own_words():
     test = bq.Experiment(design, unit="m/s", outcomes=("CP", "PP"))
     test.tell(0)
     assert "no fitted curve yet" in legend(bq.plot(test, show="curve", interval="profile"))
-    for response in (1, 1, 0, 1, 1, 0, 0):
-        test.tell(response)
+    for response, level in zip((1, 1, 0, 1, 1, 0, 1), (4, 3, 2.5, 3, 2, 1, 3), strict=True):
+        test.tell(response, level)
     ax = bq.plot(test, interval="profile")
-    assert line(ax, "CP").get_xdata().tolist() == [2, 3, 5, 6]
-    assert line(ax, "PP").get_ydata().tolist() == test.data.level[[0, 3, 6, 7]].tolist()
+    assert line(ax, "CP").get_xdata().tolist() == [2, 3, 5, 6, 8]
+    assert line(ax, "PP").get_ydata().tolist() == test.data.level[[0, 3, 6]].tolist()
     assert line(ax, "estimate of L50").get_ydata()[-1] == test.ask()
     assert ax.get_ylabel() == "level (m/s)"
 

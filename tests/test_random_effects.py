@@ -158,7 +158,11 @@ def test_a_saved_posterior_answers_at_any_setting(result, tmp_path):
     assert one.estimate.tolist() == pytest.approx(
         np.median(flat(saved.posterior["L_p_by_who_id"])[:, 6, 0], 0)
     )
-    assert len(bq.plot(saved).get_legend().get_texts()) == 2
+    labels = [text.get_text() for text in bq.plot(saved).get_legend().get_texts()]
+    assert labels[-2:] == ["condition = A", "condition = B"]
+    line = bq.plot(saved, against="age", p=0.9, at={"condition": "B"}).lines[0]
+    table = bq.summary(saved, at={"condition": "B", "age": line.get_xdata()}).table
+    assert line.get_ydata() == pytest.approx(table.estimate[table.p == 0.9])
 
 
 @pytest.mark.slow

@@ -141,7 +141,7 @@ def _alone(fit: Fit, levels: Floats) -> Floats:
     return fit.predict(levels)[None]
 
 
-def _with_band(fit: Any, asked: Any, levels: Floats) -> Floats:
+def _with_band(fit: Fit, asked: Any, levels: Floats) -> Floats:
     table = fit.band(levels, asked.confidence.two_sided)
     return table[["estimate", "lower", "upper"]].to_numpy().T
 
@@ -179,9 +179,11 @@ def live_test(
     scene = Scene([], data.label, test.log, asked, absolute=absolute, outcomes=test.outcomes)
     scene.link = as_link(data.origin.curve["link"])
     if test.has_band:
-        scene.levels = tuple(test.band()["level"].iloc[[0, -1]])
-        trace = partial(_with_band, test, asked)
-        series = Series(data, trace=trace, title="posterior mean", domain=scene.levels)
+        band = test.band(confidence=asked.confidence.two_sided)
+        known, *columns = band[["level", "estimate", "lower", "upper"]].to_numpy().T
+        scene.levels = known[0], known[-1]
+        series = Series(data, title="posterior mean", domain=scene.levels)
+        series.trace = lambda levels: np.array([np.interp(levels, known, x) for x in columns])
     else:
         checks.require(len(test), "The number of runs", len(test), "there is nothing to plot yet")
         series = _fitted(data, scene, interval if interval == "profile" else None)

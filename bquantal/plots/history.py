@@ -43,8 +43,8 @@ def drawing(
     def draw(ax: Any) -> None:
         has_controls = bool((table["level"] == 0).any())
         low, high = shown = scales.level_axis(ax.yaxis, label, span, log, has_controls)
-        step = max(1, len(table) / 30)
-        ax.set(xlabel="run", xlim=(1 - 0.9 * step, len(table) + 2 * step))
+        step = max(0.2, len(table) / 30)
+        ax.set(xlabel="run", xlim=(1 - min(step, 0.9) - step / 4, len(table) + 2 * step))
         ticks.linear(ax.xaxis, whole=True)
         size = float(np.clip(50 / np.sqrt(len(table)), 2, 5.5))
         look = {"color": INK, "markersize": size, "markeredgewidth": size / 6, "zorder": 3}

@@ -3,13 +3,14 @@
 import textwrap
 from typing import Any
 
+import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
 PLACES = ("right", "below", "inside", "none")
 _LINE = 52
-# In points: the room for ticks and a label under the axes.
-_UNDER_AXES = 38
+# In points: the room for ticks and a label under the axes; a handle with its gaps; a letter.
+_UNDER_AXES, _HANDLE, _LETTER = 38, 48, 4.6
 
 
 def plain(text: Any) -> None:
@@ -55,9 +56,7 @@ def place(ax: Any, where: str | None, caption: str) -> None:
     elif where == "below":
         under = offset_copy(ax.transAxes, figure, y=-_UNDER_AXES, units="points")
         options |= {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": under}
-        longest = max((len(line) for x in entries.values() for line in x.split("\n")), default=0)
-        # About 4.6 points a letter, and 50 for the handle.
-        options["ncols"] = max(1, int(72 * ax.bbox.width / figure.dpi / (50 + 4.6 * longest)))
+        options["ncols"] = _columns(list(entries.values()), 72 * ax.bbox.width / figure.dpi)
     legend = ax.legend(
         list(entries),
         ["-"] * len(entries),
@@ -74,3 +73,10 @@ def place(ax: Any, where: str | None, caption: str) -> None:
         if artist in ours:
             plain(text)
     plain(legend.get_title())
+
+
+def _columns(texts: list[str], points: float) -> int:
+    """As many as fit side by side. Axes grow by a fifth once they are laid out."""
+    widths = [_HANDLE + _LETTER * max(map(len, text.split("\n"))) for text in texts]
+    totals = {n: sum(map(max, np.array_split(widths, n))) for n in range(2, len(texts) + 1)}
+    return max((n for n, total in totals.items() if total < 1.2 * points), default=1)

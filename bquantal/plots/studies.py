@@ -31,7 +31,7 @@ def simulation(simulation: Any) -> Drawing:
     def draw(ax: Any) -> None:
         scales.level_axis(ax.xaxis, f"estimate less the true {name}", span, False)
         bins = int(np.clip(np.sqrt(len(error)), 10, 60))
-        bars = ax.hist(error, bins, (low, high), color=MAIN, alpha=0.7)[2]
+        bars = ax.hist(error, bins, range=(low, high), color=MAIN, alpha=0.7)[2]
         named(bars[0], "\n".join(words))
         ax.axvline(0, color=INK, linewidth=1)
         ax.set_ylabel("simulated tests")
