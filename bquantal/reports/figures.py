@@ -1,4 +1,4 @@
-"""Plots as images inside the page."""
+"""Plots as images inside the page. matplotlib is imported on first use."""
 
 import base64
 import io
@@ -7,8 +7,6 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import matplotlib
-import matplotlib.figure
 import numpy as np
 
 from bquantal.plots import plot
@@ -51,6 +49,8 @@ def against_each(result: Any, covariates: list[str], options: dict[str, Any]) ->
 
 def figure(caption: str, draw: Callable[[Any], None], height: float = _HEIGHT) -> Figure:
     """`draw` fills a matplotlib figure. As an image, it can run no script and style no page."""
+    import matplotlib.figure
+
     with matplotlib.rc_context(_SVG), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         canvas = matplotlib.figure.Figure((_WIDTH, height), layout="constrained")

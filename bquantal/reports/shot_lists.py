@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from bquantal.core.data import Data
-from bquantal.plots import scales, ticks
 from bquantal.reports.designs import design_facts
 from bquantal.reports.figures import figure
 from bquantal.reports.page import Block, Section, gap
@@ -37,6 +36,8 @@ def section(fit: Any) -> Section:
 
 
 def _draw(data: Data, log: bool, canvas: Any) -> None:
+    from bquantal.plots import scales, ticks
+
     ax, runs = canvas.add_subplot(), np.arange(1, len(data) + 1)
     ax.plot(runs, data.level, color="0.8", linewidth=0.8)
     for response, text, face in ((1, "response", "0.15"), (0, "no response", "white")):
