@@ -74,6 +74,7 @@ def test_earlier_data_bring_their_label():
         ({"planned_runs": 5, "stop": bq.Stop(requirement=1, max_runs=9)}, "one of them"),
         ({"planned_runs": 5, "stop": bq.Stop(requirement=1, min_runs=9)}, "before min_runs=9"),
         ({"unit": "in", "data": PILOT}, "are in cm"),
+        ({"data": bq.Data([9, 11], [0, 1], covariates={"lot": ["a", "b"]})}, "have 'lot'"),
     ],
 )
 def test_a_bad_heading_leaves_no_journal(options, message, tmp_path):

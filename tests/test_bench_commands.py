@@ -51,7 +51,7 @@ def test_an_operator_runs_a_test_to_its_planned_end(monkeypatch):
         "Not recorded: 1,250 could be 1250 or 1.250",
         "Corrected run 1: CP at 9.5 m/s. It was PP at 9.5 m/s.",
         "3 of 3 runs, 2 CP; the test has ended",
-        "L_p by",
+        "L_p of level (m/s) by",
     ):
         assert expected in printed
     assert bq.read("t.jsonl").responses.tolist() == [1, 1, 0]
@@ -87,6 +87,9 @@ def test_a_switch_keeps_the_aim_and_the_apparatus():
     run("switch t.jsonl --design robbins-monro --location 12 --scale 2 --resolution 0.5")
     design = bq.Experiment.open("t.jsonl").design
     assert (design.p, design.limits[0], design.resolution, design.scale) == (0.7, 0, 0.5, 2)
+    run("new u.jsonl --design staircase --location 1 --step 0.2 --rule 3-in-a-row --floor 0.5")
+    with pytest.raises(click.UsageError, match="has a floor"):
+        run("switch u.jsonl --design robbins-monro --location 1 --scale 1")
 
 
 def test_status_gives_pythons_bounds_from_earlier_data(folder):

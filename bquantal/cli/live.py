@@ -16,9 +16,6 @@ from bquantal.lab.record import Record
 from bquantal.lab.typed import Entry, level_of, response_of, result_of
 
 _HEADING = ("title", "level_name", "unit", "fields", "outcomes", "planned_runs")
-# A new design changes none of these unless it is told to.
-_LASTING = ("p", *settings.CURVE, "limits")
-_STEPS = ("resolution", "levels")
 
 _note = click.option("--note", default="", help="Text to keep in the journal.")
 _heading_options = options(
@@ -87,10 +84,7 @@ def switch(journal: str, design: str, note: str, **typed: Any) -> None:
     It keeps the test's p, link, axis, floor, ceiling and apparatus, unless you give others.
     """
     test, given = bq.Experiment.open(journal), settings.take_settings(typed)
-    kept = _LASTING + (() if given.keys() & _STEPS else _STEPS)
-    lasting = {name: getattr(test.design, name, None) for name in kept}
-    lasting = {name: value for name, value in lasting.items() if value is not None}
-    test.switch(settings.build(design, settings.settings_of(design, lasting) | given), note=note)
+    test.switch(settings.build(design, _lasting(test.design, design, given) | given), note=note)
     click.echo(prompt.with_next(test, f"Switched to {test.design!r}."))
 
 
@@ -163,6 +157,21 @@ def run(journal: str) -> None:
         click.echo(repr(test))
     except click.Abort, KeyboardInterrupt:
         click.echo(f"\nStopped. Every run shown as recorded is in {journal}.")
+
+
+def _lasting(old: Any, design: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Those settings of the old design that a new one keeps, unless it is given others."""
+    names = {"p", *settings.CURVE, "limits", "resolution", "levels"}
+    if given.keys() & {"resolution", "levels"}:
+        names -= {"resolution", "levels"}
+    # An up-and-down rule settles at its own p.
+    if "rule" in given and design != "bayesian":
+        names.remove("p")
+    found = {name: value for name in names if (value := getattr(old, name, None)) is not None}
+    kept = settings.settings_of(design, found)
+    for name in found.keys() & {"floor", "ceiling"} - kept.keys():
+        raise click.UsageError(f"The test has a {name}, which {design} cannot allow for.")
+    return kept
 
 
 def _level(text: str | None, test: Any) -> float | None:

@@ -39,7 +39,12 @@ def status(journal: str, **typed: Any) -> None:
         text = "\n".join([*test.describe(), events_text(tables[0].rows)])
     else:
         tables = _estimates(test, given)
-    facts = {"runs": len(test), "next": test.ask(), "done": test.done, "decision": test.decision}
+    facts: dict[str, Any] = {
+        "runs": len(test),
+        "next": test.ask(),
+        "done": test.done,
+        "decision": test.decision,
+    }
     facts |= test.heading._asdict()
     lines = test.describe()
     if working := tables[0].rows.attrs.get("working"):

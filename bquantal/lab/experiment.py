@@ -16,7 +16,7 @@ from bquantal.core.errors import InputError, JournalError
 from bquantal.core.notes import Note
 from bquantal.core.origin import CURVE_SETTINGS, Origin
 from bquantal.core.syntax import option, spelled
-from bquantal.core.table import Confidence, Summarised
+from bquantal.core.table import Confidence, Summarised, labelled
 from bquantal.designs.protocol import DesignProtocol
 from bquantal.designs.stopping import Stop
 from bquantal.lab import opening
@@ -245,6 +245,7 @@ class Experiment(Summarised):
         sides = self._course.stop.decisions(self._driver) if self._course.stop else []
         return sides[0] if len(sides) == 1 else tuple(sides) or None
 
+    @labelled
     def estimate(
         self,
         confidence: float = 0.95,

@@ -26,6 +26,9 @@ def single_trials(data: Data) -> Iterator[tuple[float, int]]:
     """Each trial's level and response, with a row's responses spread evenly among its trials."""
     if not isinstance(data, Data) or len(data.group_names) > 1:
         raise InputError("Earlier data must be a bq.Data of one group.")
+    if data.covariate_columns:
+        names = ", ".join(repr(each.name) for each in data.covariate_columns)
+        raise InputError(f"A live test has no covariates, but the earlier data have {names}.")
     total = data.trials.sum()
     rule = f"a test can start from at most {MAX_EARLIER_TRIALS:,}"
     checks.require(total <= MAX_EARLIER_TRIALS, "The number of trials", total, rule)
