@@ -12,7 +12,13 @@ if TYPE_CHECKING:
 
 type Row = dict[str, Any]
 
-_NUMBERS = {"line": int, "run": "Int64", "level": float, "response": "Int64", "asked": float}
+_NUMBERS: dict[str, Any] = {
+    "line": int,
+    "run": "Int64",
+    "level": float,
+    "response": "Int64",
+    "asked": float,
+}
 _COLUMNS = [
     "line", "time", "event", "run", "level", "outcome", "response", "asked", "status", "detail",
     "note", "software",
