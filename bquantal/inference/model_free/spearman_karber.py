@@ -140,5 +140,5 @@ class SpearmanKarber(Method):
             raise FitError(
                 f"A trim of {self.trim:g} is too small: {span}.",
                 "trim",
-                f"Give at least {spelled(trim=least)}, or leave the trim out.",
+                f"It needs at least {least:g}: give {spelled(trim=least)}, or leave the trim out.",
             )
