@@ -35,6 +35,7 @@ CALLS = {
     "plan": [bq.plan, *DESIGNS],
     "new": [bq.Experiment, bq.Stop, *DESIGNS],
     "status": [bq.Experiment.estimate, bq.bounds],
+    "report": [bq.report],
 }
 # Arguments whose option has another name, by the function that has them.
 RENAMED = {
@@ -46,6 +47,8 @@ RENAMED = {
     "truth": "true_location",
     "stop": "requirement",
     "settings": "discard",
+    "report.fields": "field",
+    "report.remarks": "remark",
     "allocate.curve": "location",
     "Experiment.data": "from",
     "probability.levels": "probability_at",
@@ -56,6 +59,7 @@ WITHOUT_OPTION = {
     "data": "the file",
     "source": "the file",
     "path": "the journal",
+    "report.command": "the words that were typed",
     "ax": "axes of the caller's own",
     "executor": "a Python object",
     "keep": "only summaries are printed",

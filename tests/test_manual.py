@@ -47,7 +47,12 @@ def test_command_line_snippets():
         result = CliRunner().invoke(cli, arguments, catch_exceptions=False)
         assert result.exit_code == 0, result.output
         printed += result.output
-    for expected in ("Logit fit in ln(level)", "Run 1 undone", "langlie", "runs: a 95% interval"):
+    for expected in (
+        "Logit fit in ln(level)",
+        "takes back run 1",
+        "langlie",
+        "runs: a 95% interval",
+    ):
         assert expected in printed
     assert Path("assay.png").stat().st_size > 10_000
 
