@@ -114,14 +114,18 @@ def _details(fit: Any, one: Any, request: Request) -> Iterator[Block]:
         yield table_of(fit.working_table, "The method's working", digits=6)
         yield from map(Text, fit.working_lines())
         return
-    asked = request.of_coefficients
     model = getattr(fit, "parametric", fit)
-    if model is fit and hasattr(fit, "bandwidth"):
+    if model is not fit:
+        caption = "The parameters of the model, which is one part of the mix"
+        yield from attempt(
+            "Parameters", lambda: [table_of(model.coefficients(request.confidence), caption)]
+        )
+    elif hasattr(fit, "bandwidth"):
         yield gap("Parameters", "A local fit has none.")
     else:
-        own = asked if model is fit else {"confidence": request.confidence}
+        asked, label = request.of_coefficients, fit.data.label
         yield from attempt(
-            "Parameters", lambda: [coefficients_table(model.coefficients(**own), fit.data.label)]
+            "Parameters", lambda: [coefficients_table(fit.coefficients(**asked), label)]
         )
     if hasattr(model, "fits"):
         yield weights_table(model.weights)
@@ -129,8 +133,6 @@ def _details(fit: Any, one: Any, request: Request) -> Iterator[Block]:
         yield from attempt(
             "Tests of the terms", lambda: [table_of(fit.tests(), "Tests of the terms")]
         )
-    if model is not fit:
-        yield from link_checks.verdicts(fit)
     yield _goodness(fit)
     yield Text(" ".join(note.sentence for note in fit.notes))
 

@@ -24,7 +24,7 @@ _TERMS = {
         "A prior says which curves were plausible before the data, and the data update it to the "
         "posterior. The estimate has half of the posterior on each side.",
     ),
-    "average": (
+    "averaged": (
         "Average over links",
         "Each link is fitted, and weighted by how well it fits. The limits allow for doubt about "
         "which of these links is right, but not for a curve unlike all of them.",
@@ -128,13 +128,13 @@ FORMULAS = Text(
 )
 
 
-def curve_in_words(link: str, log: bool, has_asymptotes: bool = False) -> Text:
+def curve_in_words(link: str, log: bool, has_asymptotes: bool) -> Text:
     z = "(ln level - ln location) / scale" if log else "(level - location) / scale"
     chance = "floor + (ceiling - floor) \N{MULTIPLICATION SIGN} " * has_asymptotes + f"G({z})"
     meaning = _LINKS.get(link, "a function that the user supplied")
     in_logs = " That holds for the logarithms of the thresholds, with the scale in ln units."
     return Text(
-        f"The chance of a response is modelled as {chance}. G is the {link} link: {meaning}."
+        f"In the model, the chance of a response is {chance}. G is the {link} link: {meaning}."
         + in_logs * (log and link in ("probit", "logit"))
         + " Beyond the tested levels, the answer rests on this shape, which the data cannot check."
     )

@@ -71,7 +71,9 @@ def page(result: Any, request: Request) -> Page:
             glossary.curve_in_words(stored.link_names[0], bool(stored.attrs["log"]), has_ends)
         )
     opening += [glossary.FORMULAS] * stored.has_formulas + [_SAMPLING]
-    also = ["MRR1"] * (stored.curve_levels is not None) + ["average"] * (stored.weights is not None)
+    also = ["MRR1"] * (stored.curve_levels is not None) + ["averaged"] * (
+        stored.weights is not None
+    )
     facts = observations.facts(data)
     return Page(
         "Posterior report",
