@@ -30,7 +30,8 @@ def plotted(caption: str, result: Any, /, rows: int = 0, **options: Any) -> list
 
     height = float(np.clip(1 + 0.2 * rows, _HEIGHT, _TALLEST))
     return attempt(
-        f"Figure ({caption.split('. ')[0].rstrip('.')})", lambda: [figure(caption, draw, height)]
+        f'The figure "{caption.split(". ")[0].rstrip(".")}"',
+        lambda: [figure(caption, draw, height)],
     )
 
 

@@ -67,6 +67,8 @@ def comparisons(fits: GroupedFit, one: Any, request: Request) -> Section:
     )
     if asked:
         blocks = list(_potency(fits, request))
+    elif one is None:
+        blocks = [gap(what, "No group has a fit.")]
     elif not is_of_one_link:
         blocks = [gap(what, "It needs fits of one link by maximum likelihood, without formulas.")]
     elif len(fits) > _MOST_COMPARED:

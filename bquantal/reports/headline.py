@@ -101,13 +101,9 @@ def _card(row: dict[Any, Any], text: dict[Any, str], label: LevelLabel, sure: st
 
 def cautions(notes: Iterable[Any], *tables: pd.DataFrame | None) -> list[Block]:
     """The grave notes, from a result and from the rows of its tables."""
-    of_rows = (
-        part
-        for t in tables
-        if t is not None and len(t) <= _MOST_CARDS
-        for c in t["note"]
-        for part in c.parts
-    )
+    # A note on one group or setting would be taken for one on all.
+    plain = (table for table in tables if table is not None and table.columns[0] == "p")
+    of_rows = (part for table in plain for cell in table["note"] for part in cell.parts)
     grave = dict.fromkeys(note for note in (*notes, *of_rows) if note.code in _GRAVE)
     return [Text(note.sentence, "caution") for note in grave]
 

@@ -15,7 +15,7 @@ from bquantal.core import checks
 from bquantal.core.calls import Call
 from bquantal.core.checks import Floats
 from bquantal.core.data import Data
-from bquantal.core.syntax import spelled
+from bquantal.core.syntax import at_command_line, spelled
 from bquantal.core.table import Confidence
 from bquantal.plots.styles import MOST_STYLES
 from bquantal.reports import glossary, observations
@@ -185,7 +185,8 @@ def _checks(
     stored: StoredPosterior, data: Data, predicted: Any, request: Request
 ) -> Iterator[Block]:
     if predicted is None:
-        why = f"They need a posterior that was drawn with {spelled(pointwise=True)}."
+        needed = {"bayes": True} if at_command_line() else {}
+        why = f"They need a posterior that was drawn with {spelled(**needed, pointwise=True)}."
         yield gap("The predictive check and the leave-one-out score", why)
         return
     if (data.trials > 1).any():
