@@ -47,10 +47,14 @@ def _lines(scene: Scene, estimates: list[list[Estimate]], shares: list[Any], ax:
             continue
         rows = [(x.estimate, *x.ends) for x in estimates[index] if (x.p, x.side) == share]
         middle, *limits = np.array(rows[: len(series.along)]).T
-        look = own.line | {"linestyle": dashes(index * len(shares) + number), "markevery": []}
+        look: dict[str, Any] = own.line | {
+            "linestyle": dashes(index * len(shares) + number),
+            "markevery": [],
+        }
         line = ax.plot(series.along, middle, **look | ({"marker": ""} if count == 1 else {}))
         named(line, ", ".join(filter(None, [_share_name(scene, share), name])))
-        marks.band(ax, series.along, *np.clip(limits, *span), own.colour, count)
+        lower, upper = np.clip(limits, *span)
+        marks.band(ax, series.along, lower, upper, own.colour, count)
         # Where the band runs off the axes, arrows say that it goes on.
         for limit, edge, arrow in zip(limits, span, "v^", strict=True):
             cut = series.along[limit < edge if arrow == "v" else limit > edge][::3]

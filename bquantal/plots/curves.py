@@ -129,7 +129,7 @@ class _Curves:
         scene, series = self.scene, self.scene.series[index]
         levels, trace = self.levels[index], self.traces[index]
         for number, (name, part) in enumerate(series.parts.items() if self.is_single else (), 1):
-            look = {"linestyle": dashes(number), "linewidth": 1.1, "color": INK}
+            look = {"linestyle": dashes(number), "linewidth": 1.1, "color": INK, "zorder": 2.5}
             if len(shown := self._shown(series, part(levels))) > 1:
                 look = {"alpha": 0.25, "linewidth": 0.8, "color": own.colour}
             named(ax.plot(levels, shown.T, **look), name)
@@ -154,7 +154,11 @@ class _Curves:
 
         def scatter(points: pd.DataFrame, own: Style, right: float) -> Any:
             is_control, dots = (points["level"] == 0) & self.scene.log, None
-            look = {"marker": own.marker, "facecolors": own.face, "edgecolors": own.colour}
+            look: dict[str, Any] = {
+                "marker": own.marker,
+                "facecolors": own.face,
+                "edgecolors": own.colour,
+            }
             look |= {"linewidths": 0.9 * (not own.is_filled), "alpha": 0.8, "zorder": 3}
             for rows, shift in (points[~is_control], 0), (points[is_control], right):
                 if len(rows):
@@ -191,7 +195,7 @@ def _offsets(count: int, room: float = _ROOM) -> np.ndarray:
     return (np.arange(count) - (count - 1) / 2) * min(_STEP, room / max(count - 1, 1))
 
 
-def _lifts(bars: list[tuple[float, float, float]]) -> list[float]:
+def _lifts(bars: list[tuple[float, ...]]) -> list[float]:
     """For each (height, left, right): how many points to raise it, clear of those it overlaps."""
     lifts = [0.0] * len(bars)
     rows: dict[float, list[list[int]]] = {}

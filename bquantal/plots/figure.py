@@ -22,7 +22,8 @@ from bquantal.simulation.simulate import Simulation
 from bquantal.studies.compare import Study
 from bquantal.studies.plan import Plan
 
-# Each takes the result, then `asked` if it shows L_p, then its own options by keyword.
+# Each takes the result, then `asked` if it shows L_p, then its own options by keyword. One that can
+# give a `Scene` has a `scale` too.
 _PLOTS: dict[Any, tuple[str, Callable[..., Scene | Drawing]]] = {
     Fit | GroupedFit: ("a fit", fits.fit),
     Prior: ("a prior", simple.prior),
@@ -64,9 +65,9 @@ def _drawing(result: Any, options: dict[str, Any]) -> Drawing:
     known = [name for name, each in parameters.items() if each.kind is each.KEYWORD_ONLY]
     known += _OF_TABLES * ("asked" in parameters)
     known += ["scale"] * (inspect.get_annotations(build)["return"] is not Drawing)
-    for name in (name for name in options if name not in known):
-        takes = f"It takes {', '.join(sorted(known))}." if known else "It takes none."
-        raise InputError(f"The plot of {noun} has no option {name!r}.", advice=takes)
+    if unknown := [name for name in options if name not in known]:
+        takes = f"It takes {', '.join(sorted([*known, 'ax', 'legend']))}."
+        raise InputError(f"The plot of {noun} has no option {unknown[0]!r}.", advice=takes)
     scale = checks.one_of("scale", options.pop("scale", "linear"), ("linear", "probability"))
     if "asked" in parameters:
         options["asked"] = Asked.checked(**{n: options.pop(n) for n in _OF_TABLES if n in options})

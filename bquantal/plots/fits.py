@@ -75,7 +75,7 @@ def _of_formulas(fit: RegressionFit, scene: Scene, interval: str | None, at: Any
         if shown.along is None:
             series = _series(fit.at(setting), scene, interval, rows)
         else:
-            along = setting | {scene.against: shown.along}
+            along: dict[Any, Any] = setting | {scene.against: shown.along}
             table_of = partial(_table, partial(fit.quantile, at=along), scene, interval)
             series = Series(rows, table_of, along=shown.along)
         found.append(replace(series, setting=setting))

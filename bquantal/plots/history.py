@@ -61,7 +61,8 @@ def drawing(
                 look = {"color": MAIN, "markersize": 5, "clip_on": False}
                 line = ax.plot(table.index[off], [edge] * off.sum(), arrow, **look)
                 named(line, f"estimate {'above' if arrow == '^' else 'below'} the axis")
-        area = marks.band(ax, table.index, *table[["lower", "upper"]].clip(*shown).T.values, MAIN)
+        lower, upper = (table[limit].clip(low, high) for limit in ("lower", "upper"))
+        area = marks.band(ax, table.index, lower, upper, MAIN)
         named(area, Asked.checked(confidence=confidence).limits)
         if requirement is not None:
             line = ax.axhline(requirement, color=INK, linestyle="--", linewidth=1)

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
 PLACES = ("right", "below", "inside", "none")
-_LINE = 52
+_LINE, _LINE_INSIDE = 56, 28
 # In points: the room for ticks and a label under the axes; a handle with its gaps; a letter.
 _UNDER_AXES, _HANDLE, _LETTER = 38, 48, 4.6
 
@@ -22,7 +22,13 @@ def plain(text: Any) -> None:
 
 
 def wrapped(text: Any, width: int = _LINE) -> str:
-    return "\n".join(textwrap.fill(line, width) for line in str(text).splitlines())
+    """A long line breaks before its last bracket if it can, so that an interval stays whole."""
+    lines = []
+    for line in str(text).splitlines():
+        head, bracket, tail = line.rpartition(" (")
+        parts = [head, f"({tail}"] if bracket and len(line) > width else [line]
+        lines += [textwrap.fill(part, width, break_long_words=False) for part in parts]
+    return "\n".join(lines)
 
 
 def label(axis: Any, text: Any) -> None:
@@ -52,7 +58,8 @@ def place(ax: Any, where: str | None, caption: str) -> None:
     where = where or ("right" if figure.get_layout_engine() else "inside")
     options: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False}
     if where == "inside":
-        options = {"loc": "best", "edgecolor": "none", "framealpha": 0.85}
+        options = {"loc": "best", "edgecolor": "none", "framealpha": 0.6}
+        entries |= {each: wrapped(text, _LINE_INSIDE) for each, text in ours.items()}
     elif where == "below":
         under = offset_copy(ax.transAxes, figure, y=-_UNDER_AXES, units="points")
         options |= {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": under}
@@ -73,6 +80,8 @@ def place(ax: Any, where: str | None, caption: str) -> None:
         if artist in ours:
             plain(text)
     plain(legend.get_title())
+    # Over the bands, but hiding no point and no curve.
+    legend.set_zorder(1.8)
 
 
 def _columns(texts: list[str], points: float) -> int:

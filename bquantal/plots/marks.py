@@ -24,7 +24,7 @@ def pooled(data: Counts, log: bool) -> pd.DataFrame:
     is_control = (table["level"] == 0) & log
     keys = table["level"]
     if is_binned := keys.nunique() > MOST_POINTS:
-        keys = (keys.rank(method="dense", pct=True) * BINS).pipe(np.ceil).mask(is_control, -1)
+        keys = pd.Series(np.ceil(keys.rank(method="dense", pct=True) * BINS)).mask(is_control, -1)
     by = table.assign(moment=table["level"] * table["trials"]).groupby(keys.rename("key"))
     points = by[["responses", "trials", "moment"]].sum()
     points["level"] = points["moment"] / points["trials"] if is_binned else by["level"].first()

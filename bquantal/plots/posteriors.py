@@ -103,7 +103,7 @@ def _of_formulas(stored: StoredPosterior, scene: Scene, at: Any) -> Scene:
         return whole.chances(Wanted.of(structure, setting), levels)
 
     for setting, rows in zip(shown.settings, shown.rows, strict=True):
-        free = {} if shown.along is None else {against: shown.along}
+        free: dict[Any, Any] = {} if shown.along is None else {against: shown.along}
         trace = partial(_band, partial(chances, setting), confidence)
         series = Series(rows, partial(table_of, setting | free), trace, _TITLE, setting)
         series.asymptotes, series.along = ends, shown.along

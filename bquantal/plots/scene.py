@@ -13,6 +13,7 @@ from bquantal.core.checks import Floats
 from bquantal.core.data import Counts
 from bquantal.core.links import LINKS, Link
 from bquantal.core.source import LevelLabel
+from bquantal.core.syntax import option
 from bquantal.core.table import Confidence
 from bquantal.models.asymptotes import Asymptotes
 
@@ -186,5 +187,5 @@ def setting_text(setting: Mapping[str, Any], names: Any) -> str:
 
 
 def require_few(count: int, most: int = MOST_SERIES) -> None:
-    rule = f"this plot shows at most {most}, so choose some groups, or some settings with at"
+    rule = f"this plot shows at most {most}, so choose some groups, or settings with {option('at')}"
     checks.require(count <= most, "The number of curves", count, rule)
