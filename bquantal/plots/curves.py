@@ -121,7 +121,7 @@ class _Curves:
             scales.share_axis(ax, label)
             return None
         corrected = any(each.asymptotes.ends != (0, 1) for each in scene.series)
-        label += f"{', from floor to ceiling' * corrected} (%, {scene.link.name} scale)"
+        label = f"{'corrected ' * corrected}{label} (%, {scene.link.name} scale)"
         shown = np.concatenate([shares, *self.heights])
         return scales.probability_axis(ax, label, scene.link, shown, corrected)
 
