@@ -5,6 +5,7 @@ nav:
   - run-a-test.md
   - confidence.md
   - assays.md
+  - files.md
   - covariates.md
   - model-free.md
   - priors.md

@@ -30,6 +30,7 @@ def large_files(random):
     yield "0 and 1, with 17 digits", pd.DataFrame({"level": level, "response": result}), {}
     yield "yes and no, numbered", shots.assign(result=np.where(result, "yes", "no")), {}
     yield "counts in 50 groups", counts.assign(strain=strain), {}
+    yield "counts in 1,000 numbered groups", counts.assign(group=np.arange(ROWS) // 1000), {}
     yield "semicolons and decimal commas", counts, {"sep": ";", "decimal": ","}
     unused = {"rep": random.integers(4, size=ROWS), "humidity": random.normal(50, 5, ROWS).round(1)}
     yield "with a time and two unused columns", shots.assign(time=times, **unused), {}
@@ -106,7 +107,7 @@ def harmful(design, random):
     return table.assign(operator=np.array(["Ann", "Bo"])[sides[: len(table)]])
 
 
-def questions(count=1000):
+def questions(count=500):
     print(f"\nPer cent of {count} data sets that stop with a question")
     print(f"{'':30} {'four harmless columns':>22} {'a shift of 2 sd':>16}")
     for name, design in DESIGNS.items():

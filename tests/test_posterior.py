@@ -92,6 +92,15 @@ def test_arviz_works_on_the_result(tmp_path):
     )
 
 
+def test_a_saved_posterior_says_what_was_read(tmp_path):
+    table = REGULAR.to_frame().rename(columns={"level": "Dose (mg)"}).assign(by="Ann")
+    data = bq.read(table)
+    bq.posterior(data, [0.5, 0.9]).to_netcdf(tmp_path / "posterior.nc")
+    printed = repr(bq.summary(az.from_netcdf(tmp_path / "posterior.nc")))
+    assert str(data.source) in printed
+    assert "L_p of Dose (mg) by" in printed
+
+
 def test_links_side_by_side():
     table = bq.compare_links(REGULAR, 0.999, links=["logit", "cauchit"]).set_index("link")
     assert table.aic["logit"] == pytest.approx(4 - 2 * bq.fit(REGULAR).loglik)

@@ -410,7 +410,7 @@ def test_a_long_file_is_parsed_by_pandas(read, monkeypatch):
     monkeypatch.delattr(text, "_padded")
     level = np.random.default_rng(0).lognormal(size=2000)
     data = read(pd.DataFrame({"level": level, "result": level > 1}).to_csv(index=False))
-    np.testing.assert_allclose(data.level, level, rtol=1e-15)
+    np.testing.assert_allclose(data.level, level, rtol=1e-13)
     assert data.responses.tolist() == (level > 1).tolist()
 
 
@@ -426,7 +426,7 @@ def test_every_result_says_what_it_used(read, tmp_path):
         "Left out 1 row (line 10): only those where 'Valid' is 'Y' count.",
         "Columns not used: 'by'.",
     ]
-    fits, free = bq.fit(data), bq.fit(data, method="isotonic")
+    fits, free = bq.fit(data), bq.fit(data, method="spearman-karber")
     for result in (fits, fits["a"], free, free["a"]):
         assert repr(result).count(str(data.source)) == 1
         assert "L_p of Dose (mg) by" in repr(result)

@@ -113,6 +113,8 @@ def outcomes(column: Column, level: Floats, decimal: str, request: Request) -> O
             f"{column.name!r} seems to hold readings, not counts.",
             {"if a number is a response and a blank is none": {"nondetects": True}},
         )
+    if column.is_missing.any():
+        raise refusal(column, column.is_missing, "every row needs its result", request)
     if column.is_typed or (column.is_number.all() and not isinstance(column.cell(0), bool)):
         return Outcomes(counts(column, decimal, request))
     return _words(column, level, decimal, request)
@@ -180,7 +182,7 @@ def _marked(column: Column, word: Any, request: Request) -> Outcomes:
 
 
 def _words(column: Column, level: Floats, decimal: str, request: Request) -> Outcomes:
-    kinds = {plain(cell) for cell in column.distinct if not is_missing(cell)}
+    kinds = set(map(plain, column.distinct))
     paired = next(({yes: 1, no: 0} for yes, no in _PAIRS if kinds & {yes, no} - {"-"}), {})
 
     def value(cell: Any) -> Any:
@@ -197,15 +199,10 @@ def _words(column: Column, level: Floats, decimal: str, request: Request) -> Out
         meaning = f"{' or '.join(map(repr, said))} in {column.name!r}" if said else "in no row"
         return Outcomes(values, None, meaning)
     are_words = not any(character.isdigit() for kind in kinds for character in kind)
-    if (
-        are_words
-        and (unknown & ~column.is_missing).any()
-        and (len(kinds) <= 2 or unknown.mean() > 0.5)
-    ):
+    if are_words and (len(kinds) <= 2 or unknown.mean() > 0.5):
         raise _which_word(column, level, request)
     rule = "it must be a count, or 0/1, yes/no, true/false or go/no-go, and not a percentage"
-    is_empty = column.is_missing[unknown.argmax()]
-    raise refusal(column, unknown, "every row needs its result" if is_empty else rule, request)
+    raise refusal(column, unknown, rule, request)
 
 
 def _which_word(column: Column, level: Floats, request: Request) -> InputError:
@@ -213,7 +210,7 @@ def _which_word(column: Column, level: Floats, request: Request) -> InputError:
     codes, found = column.coded
     means = np.bincount(codes, level) / np.bincount(codes)
     likeliest = max(
-        (place for place, cell in enumerate(found) if not is_missing(cell)),
+        range(len(found)),
         key=lambda place: (bool(_LIKELY_RESPONSES.match(plain(found[place]))), means[place]),
     )
     return request.question(

@@ -27,7 +27,7 @@ class Request:
     def __init__(self, **given: Any) -> None:
         self.level = _text(given["level"])
         self.responses = _names(given["responses"])
-        self.trials = False if given["trials"] is False else _text(given["trials"])
+        self.trials: Any = False if given["trials"] is False else _text(given["trials"])
         self.group = [] if given["group"] is False else _names(given["group"]) or None
         self.covariates, self.ignore = _names(given["covariates"]), _names(given["ignore"])
         where = {} if given["where"] is None else given["where"]

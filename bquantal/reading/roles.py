@@ -191,7 +191,7 @@ def _responses(sheet: Sheet, roles: Roles, request: Request) -> int:
 
 def _could_respond(column: Column, request: Request) -> bool:
     if not column.holds_numbers:
-        is_reading = request.nondetects and column.is_number.any()
+        is_reading = bool(request.nondetects and column.is_number.any())
         return (
             is_reading
             or holds_fractions(column)

@@ -240,8 +240,7 @@ def _means_blank(value: Any) -> bool:
 def _equal(column: Column, value: Any) -> np.ndarray:
     """As typed if any cell is; else in any letter case, or as the same number."""
     for form in (lambda cell: normal(str(cell)).strip(), plain):
-        wanted = form(value)
-        if (rows := column.mapped(lambda cell, f=form, w=wanted: f(cell) == w)).any():
+        if (rows := column.mapped(form, object) == form(value)).any():
             return rows
     return column.is_missing if _means_blank(value) else column.values == number(value)
 

@@ -1,6 +1,7 @@
 """From a sheet to data: roles, rows, numbers, and then a look at all that was not used."""
 
 from dataclasses import replace
+from typing import Any
 
 from bquantal.core.data import Data
 from bquantal.core.errors import InputError
@@ -88,7 +89,7 @@ def _parsed(sheet: Sheet, roles: Roles, request: Request) -> tuple[Data, str]:
 
 
 def _columns(sheet: Sheet, roles: Roles, stacked: dict[str, list[str]]) -> dict[str, list[str]]:
-    places = {
+    places: dict[str, Any] = {
         "level": [roles.level],
         "responses": [roles.responses],
         "trials": [roles.trials],

@@ -92,28 +92,21 @@ def _long_and_regular(
     sample = list(csv.reader(head[header.line :], delimiter=separator, skipinitialspace=True))
     if max(map(len, sample)) > width or b"\0" in content:
         return None
-    content = content.rstrip(b"\r\n")
-    count = 1 + np.count_nonzero(np.frombuffer(content, np.uint8)[start:] == ord("\n"))
-    _require_room(int(count) * width)
-    seen = [{row[i] for row in sample if i < len(row)} for i in range(width)]
+    body = content[start:].rstrip(b"\r\n")
+    count = 1 + int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n")))
+    _require_room(count * width)
+    seen = [{row[i] if i < len(row) else "" for row in sample} for i in range(width)]
     decimal = request.decimal or _sampled_mark(seen, separator)
-    plain = re.compile(rf"[-+]?\d*[{decimal or ''}\d]?\d*([eE][-+]?\d+)?")
-    # Names stay as typed: the lot 007 is not the number 7.
     names = [*(request.group or ()), *request.where]
     labels = {i for name in names for i in headings.named(header.cells, name)}
     labels |= {i for i, name in enumerate(header.cells) if headings.suggests(name, "group")}
-    types: Any = dict.fromkeys(range(width), float)
-    for i, found in enumerate(seen):
-        if i in labels or not all(map(plain.fullmatch, found)):
-            # pandas would turn categories into numbers or booleans, if all of them could be.
-            are_words = any(cell[:1].isalpha() and np.isnan(number(cell)) for cell in found)
-            are_words &= not (i in labels and {cell.lower() for cell in found} & {"true", "false"})
-            types[i] = "category" if are_words and 4 * len(found) < len(sample) else object
-    stream = io.BytesIO(content)
-    stream.seek(start)
+    types: Any = {
+        i: _label_type(found, body) if i in labels else _type(found, decimal)
+        for i, found in enumerate(seen)
+    }
     try:
         cells = pd.read_csv(
-            stream,
+            io.BytesIO(body),
             sep=separator,
             names=range(width),
             dtype=types,
@@ -124,13 +117,40 @@ def _long_and_regular(
             skipinitialspace=True,
             skip_blank_lines=False,
         )
-    except ValueError:
+    except ValueError, OverflowError:
         return None
     if len(cells) != count:
         return None
-    lines = pd.RangeIndex(header.line + 1, header.line + 1 + len(cells), name="line")
+    for i in (i for i in labels if types[i] is int):
+        codes, numbers = pd.factorize(cells[i])
+        cells[i] = pd.Categorical.from_codes(codes, numbers.astype(str))
+    lines = pd.RangeIndex(header.line + 1, header.line + 1 + count, name="line")
     shown = None if separator == "," else decimal
     return Sheet.of(header.cells, cells, lines, separator=separator, decimal=shown)
+
+
+def _type(cells: set[str], decimal: str | None) -> Any:
+    plain = re.compile(rf"[-+]?\d*[{decimal or ''}\d]?\d*([eE][-+]?\d+)?")
+    if all(cell != "-" and plain.fullmatch(cell) for cell in cells):
+        return float
+    # pandas would turn categories into numbers, if all of them could be.
+    has_words = any(cell[:1].isalpha() and np.isnan(number(cell)) for cell in cells)
+    return "category" if has_words and 4 * len(cells) < SAMPLE_LINES else object
+
+
+def _label_type(cells: set[str], body: bytes) -> Any:
+    """Names stay as typed: the lot 007 is not the lot 7, nor is "true" a boolean."""
+    if all(map(str.isdecimal, cells)):
+        text = np.frombuffer(b"\n" + body, np.uint8)
+        # A zero before a digit, and not within a number or a date.
+        is_digit = text - ord("0") < 10
+        leads = (text[1:-1] == ord("0")) & is_digit[2:] & ~is_digit[:-2]
+        before = text[:-2][leads].tobytes().translate(None, b".:/-")
+        return object if before else int
+    is_text = _type(cells, None) == "category" and not {"true", "false"} & set(
+        map(str.lower, cells)
+    )
+    return "category" if is_text else object
 
 
 def _sampled_mark(seen: list[set[str]], separator: str) -> str | None:

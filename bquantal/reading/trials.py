@@ -57,15 +57,14 @@ def trials_of(
 def _none_found(sheet: Sheet, roles: Roles, responses: Floats, request: Request) -> InputError:
     cause = (
         f"{sheet.columns[roles.responses].quoted(responses > 1)}, but nothing says how many were "
-        f"tested. Give {option('trials')} their column, or their number if all rows share one."
+        f"tested. Give their column, or the number that all rows share, with {option('trials')}"
     )
     others = [sheet.columns[i] for i in roles.open(sheet)]
     fitting = [
         each for each in others if ((each.values >= responses) & (each.values % 1 == 0)).all()
     ]
-    return request.question(
-        cause, {"if that holds them": [{"trials": each.name} for each in fitting[:3]]}
-    )
+    choices = [{"trials": each.name} for each in fitting[:3]]
+    return request.question(cause + "." * bool(choices), {"if that holds them": choices})
 
 
 def _require_counts(
@@ -81,7 +80,7 @@ def _require_counts(
     cause = f"{results!r} has one result a row, so {tested!r} may not be the number tested."
     if is_worded:
         if request.trials:
-            raise InputError(cause, advice=f"Leave {option('trials')} out.")
+            raise InputError(cause, advice=f"Do not give {option('trials')}")
         raise request.question(cause, single)
     if request.trials:
         return

@@ -76,7 +76,7 @@ class _Judge:
             sheet.header[roles.responses],
         )
         self.group_names = [sheet.header[i] for i in roles.groups]
-        self.is_single = data.trials.max() <= 1
+        self.is_single = bool(data.trials.max() <= 1)
         self.groups = np.zeros(len(data), int) if data.group_codes is None else data.group_codes
         # What the user has already told apart: groups, and the settings of the covariates.
         known = [self.groups, *(each.values for each in data.covariate_columns)]

@@ -60,7 +60,7 @@ def _of_levels(
     if request.trials is None and is_counts:
         raise InputError(
             f"The headings {listed(names)} seem to be levels, but how many were tested?",
-            advice=f"Give {option('trials')} the number tested in each cell, or its column.",
+            advice=f"Give the number in each cell, or its column, with {option('trials')}",
         )
     asked = copy.copy(request)
     asked.level, asked.responses = level.name, [results.name]
