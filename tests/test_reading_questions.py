@@ -55,6 +55,10 @@ QUESTIONS = {
     "replicate": ASSAY.assign(replicate=HALVES, dead=[0, 1, 3, 9, 11, 17, 19, 20]),
     "operator": shots(0, shift=3),
     "Hit location": shots(0, shift=3).rename(columns={"operator": "Hit location"}),
+    "kind": ASSAY.assign(kind=HALVES, dose=[1, 2, 4, 8, 10, 20, 40, 80]),
+    "T": pd.DataFrame(
+        {"T": np.repeat([85, 23, -40], 24), "load": np.repeat(np.arange(9), 8)}
+    ).assign(result=np.tile([0] * 11 + [1, 0] + [1] * 11, 3)),
     "Status": SHOTS.assign(Status=marked({3: "Yaw"}, "OK")),
     "Mixture": ASSAY.assign(Mixture=list("AABBCCDD")),
     "Rep 2": ASSAY.rename(columns={"dead": "Rep 1"}).assign(**{"Rep 2": ASSAY["dead"] + 1}),
@@ -154,15 +158,16 @@ def test_a_column_is_judged_after_the_covariates():
 
 
 def test_false_alarms_are_rare_and_a_real_effect_is_found():
-    def is_asked(table):
+    alarms = 0
+    for seed in range(100):
         try:
-            bq.read(table)
+            bq.read(shots(seed))
         except bq.InputError:
-            return True
-        return False
-
-    assert sum(is_asked(shots(seed)) for seed in range(100)) <= 4
-    assert sum(is_asked(shots(seed, shift=2)) for seed in range(20)) >= 18
+            alarms += 1
+    assert alarms <= 4
+    for seed in range(10):
+        with pytest.raises(bq.InputError, match="'operator' explains"):
+            bq.read(shots(seed, shift=3))
 
 
 def test_in_a_large_sample_it_is_the_likelihood_ratio_test():

@@ -38,7 +38,7 @@ class Terms(NamedTuple):
         """The rarest of many labels share one term. The more labels, the more each is shrunk."""
         sizes = np.bincount(codes)
         common = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _MOST_LABELS)]
-        df = len(common) - (np.count_nonzero(sizes) <= _MOST_LABELS)
+        df = len(common) - int(np.count_nonzero(sizes) <= _MOST_LABELS)
         return cls(_EFFECT / max(df, 1) * (codes[:, None] == common), df)
 
 

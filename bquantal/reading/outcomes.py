@@ -122,7 +122,7 @@ def outcomes(column: Column, level: Floats, decimal: str, request: Request) -> O
 
 def _holds_readings(column: Column) -> bool:
     if column.is_number.all():
-        return headings.has(column.name, headings.READINGS) and column.values.max() > 1
+        return headings.has(column.name, headings.READINGS) and bool(column.values.max() > 1)
     values = column.values[column.is_number]
     return bool(((values > 1) & (values % 1 != 0)).any())
 

@@ -30,9 +30,7 @@ def require_harmless(sheet: Sheet, roles: Roles, data: Data, request: Request) -
     for index in unused:
         whole = sheet.columns[index]
         column = whole.take(rows)
-        if not column.varies or judge.only_numbers_rows(whole):
-            continue
-        if judge.is_settled(column):
+        if not column.varies or judge.only_numbers_rows(whole) or judge.is_settled(column):
             continue
         if judge.restates_outcome(column) and not judge.tracks_level(column):
             continue
@@ -71,10 +69,8 @@ class _Judge:
 
     def __init__(self, sheet: Sheet, roles: Roles, data: Data, request: Request) -> None:
         self.data, self.request = data, request
-        self.level_name, self.responses_name = (
-            sheet.header[roles.level],
-            sheet.header[roles.responses],
-        )
+        self.level_name = sheet.header[roles.level]
+        self.responses_name = sheet.header[roles.responses]
         self.group_names = [sheet.header[i] for i in roles.groups]
         self.is_single = bool(data.trials.max() <= 1)
         self.groups = np.zeros(len(data), int) if data.group_codes is None else data.group_codes
@@ -177,7 +173,7 @@ class _Judge:
     def _names_groups(self, column: Column) -> bool:
         """Whether, within the known groups, several of its labels each have a series of levels."""
         name, (codes, labels) = column.name, column.coded
-        is_named = any(headings.suggests(name, role, rarer) for role, rarer in _SETTINGS)
+        is_named = headings.suggests(name, "group") or bool(headings.candidates([name], "level"))
         if not is_named and (
             headings.has(name, headings.INCIDENTAL) or patterns.is_bookkeeping(column)
         ):
@@ -196,17 +192,19 @@ class _Judge:
         if self.is_single:
             # Any label that is scattered among single specimens meets several levels.
             return is_block and (is_named or not column.holds_numbers)
-        # Numbers, such as hours, can repeat by chance, but hardly with the same levels.
+        # Numbers can repeat by chance, but hardly in blocks or with the same levels.
         is_crossed = 2 * len(pairs[["stratum", "level"]].drop_duplicates()) <= len(pairs) + 2
-        return bool(not column.holds_numbers or (is_series.all() and (is_crossed or is_named)))
+        is_planned = is_series.all() and (is_crossed or is_named or is_block)
+        return bool(not column.holds_numbers or is_planned)
 
     def terms(self, column: Column) -> list[Terms]:
         """How it could shift the curve: by its labels, or in step with its numbers."""
         codes, count = column.coded[0], len(column.distinct)
         if patterns.determines(self.strata, codes) and self.strata.max() < len(codes) / 2:
             return []
-        # With a fixed set of levels, a function of the level would only test the curve's shape.
-        is_tabulated = not self.is_single or 2 * self.cells.max() < len(codes)
+        # A label for each of a fixed set of levels would only test the curve's shape.
+        levels = self.cells.max() + 1
+        is_tabulated = (not self.is_single or 2 * levels <= len(codes)) and 2 * count > levels
         if is_tabulated and patterns.determines(self.cells, codes) and self._follows_level(column):
             return []
         found = [Terms.of_numbers(column.values)] if column.holds_numbers and count > 2 else []
@@ -250,11 +248,7 @@ class _Judge:
         return request.question(cause, choices)
 
 
-_SETTINGS = ("group", False), ("level", False), ("level", True)
-
-
 def _codes(*columns: np.ndarray) -> np.ndarray:
     """A number for each distinct row."""
-    return np.unique(np.nan_to_num(np.column_stack(columns)), axis=0, return_inverse=True)[
-        1
-    ].ravel()
+    table = np.nan_to_num(np.column_stack(columns))
+    return np.unique(table, axis=0, return_inverse=True)[1].ravel()
