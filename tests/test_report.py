@@ -10,6 +10,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from functools import wraps
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -24,10 +25,13 @@ from scipy import stats
 
 import bquantal as bq
 from bquantal.cli import cli
-from bquantal.core.calls import digest_of
+from bquantal.core.calls import digest_of, remembered
 from bquantal.core.code import as_code
-from bquantal.core.table import format_table
+from bquantal.core.notes import EXTRAPOLATION, RELATIVE
+from bquantal.core.source import LevelLabel
+from bquantal.core.table import estimate_table, format_table
 from bquantal.reports import tables
+from bquantal.reports.headline import headline
 
 MARKUP = '<script>alert("x")</script> & $\\frac$ {{7*7}}'
 ASSAY = "Dose (mg),dead,n\n1,2,20\n2,7,20\n3,13,20\n4,18,20\n"
@@ -270,6 +274,45 @@ def test_a_study_and_its_command():
     design, truth = bq.designs.Neyer(location=10, scale=1), bq.Curve("probit", 10, 1)
     study = bq.compare({MARKUP: design}, truth, 10, 50, seed=4)
     assert_reproduced(written(pickle.loads(pickle.dumps(study))))
+
+
+def test_a_plan_marks_its_answer():
+    tried = pd.DataFrame({"runs": [20, 30], "assurance": [0.5, 0.83], "coverage": [0.95, 0.96]})
+    plan = bq.Plan(30, 0.83, 0.96, tried, "a narrow interval", 1, 0.95, "mle", "calibrated", 100)
+    plan_of = remembered(wraps(bq.plan)(lambda *_, **__: plan))
+    page = written(plan_of(NEYER, bq.Curve("probit", 10, 1), 1.0, seed=5))
+    assert "a narrow interval in 83.0% of 100 simulated tests" in page.text
+    assert re.search(r'class="chosen"><td[^>]*>30<', page.html)
+    assert "half_width=1.0, seed=5)" in page.code
+
+
+def test_a_fit_with_formulas_has_its_contrast_and_its_tests():
+    covariates = {"temp": np.repeat([20, 60], 4)}
+    data = bq.Data([1, 2, 3, 4] * 2, [2, 7, 13, 18, 5, 11, 16, 19], 20, covariates=covariates)
+    fit, pair = bq.fit(data, location="temp"), {"at": {"temp": 60}, "versus": {"temp": 20}}
+    page = written(fit, links="logit", **pair)
+    assert list(page.table("difference")["Estimate"]) == printed(fit.contrast(**pair), 0)
+    assert list(page.table("Tests of the terms")["P"]) == [f"{fit.tests()['p_value'].item():.4g}"]
+    assert "Lp against temp" in page.text
+    assert "robust fit's verdict: not given" in page.text
+
+
+def test_a_headline_claims_no_more_than_its_row():
+    notes = [[RELATIVE], [EXTRAPOLATION]]
+    table = estimate_table(np.array([0.1, 0.9]), [[2, 0, 3], [5, 4, 7]], notes, "profile")
+    bounds = table.copy()
+    bounds.insert(1, "side", ["lower", "upper"])
+    low, high = headline(table, bounds, LevelLabel("Dose", "mg"), 0.95)[0].cards
+    assert low.value == "No bound"
+    assert "10% of the way from floor to ceiling" in low.lines[0]
+    assert high.lines[0].endswith("90% respond is at most 7 mg.")
+    assert high.lines[-1] == "It lies beyond the tested levels."
+
+
+def test_a_distrusted_link_is_flagged_above_the_result():
+    data = bq.Data(np.arange(1, 9), [2, 30, 55, 30, 10, 30, 55, 58], 60)
+    text = written(bq.fit(data, "probit"), links="probit").text
+    assert text.index("The robust fit distrusts") < text.index("Table 1")
 
 
 def test_a_model_free_fit_shows_its_working():

@@ -155,7 +155,7 @@ def _public_name(kind: type) -> str | None:
     module, name = kind.__module__, kind.__name__
     if not module.startswith("bquantal.") or name in _HOLD_CODE or name.endswith("Fit"):
         return None
-    if name in bquantal.__all__:
+    if name in dir(bquantal):
         return f"bq.{name}"
     for prefix, home in {
         "designs": "bquantal.designs",

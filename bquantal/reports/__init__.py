@@ -97,7 +97,7 @@ def report(
     page = (page_of or posteriors.page)(result, request)
     page.title = str(title or page.title or recipe.file_name or page.kind)
     fields = {str(name): str(value) for name, value in (fields or {}).items()}
-    page.fields += fields.items()
+    page.fields += list(fields.items())
     page.remarks = [remarks] if isinstance(remarks, str) else list(map(str, remarks or ()))
     own = {
         name: x for name, x in {"title": title, "fields": fields, "remarks": remarks}.items() if x

@@ -18,7 +18,7 @@ _MOST_COVARIATES = 4
 # A drawing with very many points is smaller as pixels.
 _MOST_SVG_BYTES = 400_000
 # Text stays text, so that the browser sets any script in its own fonts.
-_SVG = {"svg.fonttype": "none", "svg.hashsalt": "bquantal"}
+_SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "bquantal"}
 _NOT_IN_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
@@ -40,9 +40,8 @@ def against_each(result: Any, covariates: list[str], options: dict[str, Any]) ->
     blocks: list[Block] = []
     for name in covariates[:_MOST_COVARIATES]:
         at = {key: value for key, value in options.get("at", {}).items() if key != name}
-        blocks += plotted(
-            f"L_p against {name}.", result, **options | {"at": at or None, "against": name}
-        )
+        asked: dict[str, Any] = options | {"at": at or None, "against": name}
+        blocks += plotted(f"L_p against {name}.", result, **asked)
     if left := covariates[_MOST_COVARIATES:]:
         blocks.append(Text(f"Abridged: there is no figure against {', '.join(left)}."))
     return blocks

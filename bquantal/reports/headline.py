@@ -1,12 +1,12 @@
 """The bounds and levels that head a report, and the other tables of estimates."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bquantal.core.notes import EXTRAPOLATION
+from bquantal.core.notes import EXTRAPOLATION, RELATIVE, Note
 from bquantal.core.source import LevelLabel
 from bquantal.reports.page import Block, Card, Cards, Table, Text, level_name, percent
 from bquantal.reports.tables import NONE, printed_limits, table_of
@@ -21,16 +21,23 @@ _GRAVE = {
 
 
 def headline(
-    levels: pd.DataFrame, bounds: pd.DataFrame | None, label: LevelLabel, confidence: float
+    levels: pd.DataFrame,
+    bounds: pd.DataFrame | None,
+    label: LevelLabel,
+    confidence: float,
+    notes: Sequence[Note] = (),
 ) -> list[Block]:
-    """The bounds side by side, or else the levels; and then the tables of both."""
+    """The bounds side by side, or else the levels; and then the tables of both.
+
+    `notes` are those on the whole result, if its rows do not repeat them.
+    """
     first = levels if bounds is None else bounds
     blocks: list[Block] = []
     if 0 < len(first) <= _MOST_CARDS and first.columns[0] == "p":
         rows = zip(first.to_dict("records"), printed_limits(first).to_dict("records"), strict=True)
         kind = "posterior probability" if "credible" in first.attrs["method"] else "confidence"
         sure = f"{percent(confidence)} {kind}"
-        blocks.append(Cards([_card(row, text, label, sure) for row, text in rows]))
+        blocks.append(Cards([_card(row, text, label, sure, notes) for row, text in rows]))
     if bounds is not None:
         blocks.append(_bounds_table(bounds, label))
     return [*blocks, levels_table(levels, f"The level L_p at which a share p responds{of(label)}")]
@@ -47,7 +54,7 @@ def levels_table(table: pd.DataFrame, caption: str) -> Table:
 
 def covariate_names(table: pd.DataFrame) -> dict[str, str]:
     """The columns before p, or before the level, are the user's and keep their spelling."""
-    names = list(table)
+    names = list(map(str, table))
     last = next((names.index(key) for key in ("p", "level") if key in names), 0)
     return {name: name for name in names[:last] if name not in _OF_GROUPS}
 
@@ -73,14 +80,20 @@ def _bounds_table(bounds: pd.DataFrame, label: LevelLabel) -> Table:
     place = len(table.headings) - 1 - table.headings[::-1].index("Bound")
     for row, text in zip(table.rows, bound_texts(bounds), strict=False):
         row.cells = [*row.cells[:place], text, *row.cells[place + 1 :]]
-    table.remarks.append("Each bound has that confidence by itself, not jointly with the others.")
+    if len(bounds) > 1:
+        table.remarks.append("Each bound holds by itself, and not jointly with the others.")
     return table
 
 
-def _card(row: dict[Any, Any], text: dict[Any, str], label: LevelLabel, sure: str) -> Card:
+def _card(
+    row: dict[Any, Any], text: dict[Any, str], label: LevelLabel, sure: str, notes: Sequence[Note]
+) -> Card:
     name, unit = level_name(row["p"]), f" {label.unit}" * bool(label.unit)
+    codes = {note.code for note in (*notes, *row["note"].parts)}
     subject = f"the level at which {percent(row['p'])} respond"
-    beyond = ["It lies beyond the tested levels."] * (EXTRAPOLATION.code in row["note"].codes)
+    if RELATIVE.code in codes:
+        subject = f"the level that gives {percent(row['p'])} of the way from floor to ceiling"
+    beyond = ["It lies beyond the tested levels."] * (EXTRAPOLATION.code in codes)
     if "side" not in row:
         interval = f"With {sure}, it is from {text['lower']} to {text['upper']}{unit}."
         lines = [f"An estimate of {subject}.", interval, *beyond]

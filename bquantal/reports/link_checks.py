@@ -27,7 +27,8 @@ _VERDICTS = ("model-trusted", "model-in-doubt", _DISTRUSTED, "model-not-judged")
 
 def section(call: Call | None, own: Link | None, request: Request, p: Any, **asked: Any) -> Section:
     """`call` is that of `bq.fit`. Each link gets the same p, bounds and options, `asked`."""
-    given, terms = call.arguments if call else {}, ()
+    given = call.arguments if call else {}
+    terms: tuple[str, ...] = ()
     if not request.get("check_link", True):
         blocks: list[Block] = [gap("These checks", "The report was asked to leave them out.")]
     elif call is None:
@@ -59,24 +60,25 @@ def other_links(call: Call, own: Link | None, request: Request, p: Any, asked: A
 def _compared(
     call: Call, links: dict[str, Link], own: Link | None, request: Request, p: Any, asked: Any
 ) -> Iterator[Block]:
-    parts, failures, methods = [], {}, {}
+    parts, failures, methods = [], {}, []
     for name, link in links.items():
+        arguments: dict[str, Any] = call.arguments | {"link": link}
         try:
-            fitted = _of_group(fit(**call.arguments | {"link": link}), call)
+            fitted = _of_group(fit(**arguments), call)
         except BquantalError as error:
             failures[name] = error
             continue
         tables = [fitted.quantile(p, request.confidence, **asked), request.bounds(fitted, **asked)]
         for table in (table for table in tables if table is not None):
             parts.append(_cells(table, fitted).assign(link=name))
-            methods[table.attrs["method"]] = None
+            methods.append(table.attrs["method"])
     if not parts:
         raise next(iter(failures.values()))
     cells = pd.concat(parts, ignore_index=True)
     table = table_of(
         _side_by_side(cells), "The same data under each link", {"aic": "AIC"}, digits=6
     )
-    table.method = "; and ".join(methods)
+    table.method = "; and ".join(dict.fromkeys(methods))
     if own:
         place = table.headings.index("Link")
         for row in table.rows:

@@ -58,7 +58,7 @@ def _facts(test: Experiment, events: pd.DataFrame) -> list[tuple[str, str]]:
     planned = f" of {test.planned_runs} planned" if test.planned_runs else ""
     outcomes = zip(test.outcomes, (responses, len(test) - responses), strict=True)
     amendments = [
-        f"{counts[kind]} {kind}{'s' * int(counts[kind] > 1)}"
+        f"{counts[kind]}\N{NO-BREAK SPACE}{kind}{'s' * int(counts[kind] > 1)}"
         for kind in ("no-test", "correction", "undo")
         if kind in counts
     ]
@@ -67,9 +67,9 @@ def _facts(test: Experiment, events: pd.DataFrame) -> list[tuple[str, str]]:
         *[("Level", str(test.data.label))] * bool(of(test.data.label)),
         ("Design", type(test.design).__name__),
         ("Runs", f"{len(test):,}{planned}"),
-        ("Outcomes", ", ".join(f"{count:,} {word}" for word, count in outcomes)),
-        ("Also on record", ", ".join(amendments) or "no no-test, correction or undo"),
+        ("Outcomes", "\n".join(f"{word}: {count:,}" for word, count in outcomes)),
         ("Tested", " to ".join(days)),
+        *[("Also on record", ", ".join(amendments))] * bool(amendments),
     ]
 
 
@@ -113,6 +113,12 @@ def _decision(test: Experiment, remarks: list[Any]) -> Iterator[Block]:
         yield Text(ended)
     elif stop is not None or test.planned_runs:
         yield Text("The test has not reached its end, so these are interim figures.", "caution")
+
+
+def _curve_settings(test: Experiment) -> dict[str, Any]:
+    origin = test.data.origin
+    assert origin is not None
+    return origin.curve
 
 
 def _of_fits(request: Request) -> dict[str, Any]:
@@ -172,7 +178,7 @@ def _links(test: Experiment, request: Request) -> Section:
         blocks = [gap("The answer under other links", _NO_LINK), *link_checks.robust_verdict(call)]
         return Section("Dependence on the link", blocks, ("MRR1",))
     asked = _of_fits(request) | request.among("absolute")
-    link = as_link(test.data.origin.curve["link"])
+    link = as_link(_curve_settings(test)["link"])
     section = link_checks.section(call, link, request, request.get("p", test.p), **asked)
     for table in (block for block in section.blocks if isinstance(block, Table)):
         table.remarks.append(
@@ -252,9 +258,9 @@ def _assumptions(test: Experiment) -> list[Block]:
             "the curve first crosses p, from the side that the design names."
         )
         return [glossary.LEVELS, response, Text(text)]
-    curve = test.data.origin.curve
+    curve = _curve_settings(test)
     has_ends = curve["floor"] is not None or curve["ceiling"] is not None
-    blocks = [
+    blocks: list[Block] = [
         glossary.LEVELS,
         response,
         glossary.curve_in_words(as_link(curve["link"]).name, test.log, has_ends),

@@ -54,6 +54,7 @@ def page(result: Any, request: Request) -> Page:
     found = summary(result, request.confidence, **request.of_tables)
     data = diagnostics.all_rows(stored)
     predicted = diagnostics.predicted_counts(stored, Confidence.of(request.confidence))
+    has_ranges = predicted is not None and (data.trials > 1).any()
     sections = [
         Section("Result", list(_result(stored, found, request))),
         Section("The curve", list(_curve(stored, found, data, request))),
@@ -61,7 +62,7 @@ def page(result: Any, request: Request) -> Page:
         Section("Sampling", list(_sampling(stored))),
         Section("Checks of the model", list(_checks(stored, data, predicted, request))),
         observations.section(
-            data, {} if predicted is None else {"predicted responses": partial(_ranges, predicted)}
+            data, {"predicted responses": partial(_ranges, predicted)} if has_ranges else {}
         ),
     ]
     opening: list[Block] = [glossary.LEVELS, Text(f"{found.heading}.")]
@@ -91,7 +92,7 @@ def _result(stored: StoredPosterior, found: PosteriorSummary, request: Request) 
         levels = levels[levels["p"].isin(p)]
     bounds = request.bounds(stored.result, **request.of_tables)
     yield from cautions(found.notes)
-    yield from headline(levels, bounds, stored.label, confidence)
+    yield from headline(levels, bounds, stored.label, confidence, found.notes)
     if (at_levels := request.get("probability_at")) is not None:
         yield chances_table(
             found.probability(at_levels, confidence, **request.among("at")), stored.label
