@@ -302,6 +302,7 @@ def test_a_second_plot_keeps_the_first_in_view_and_the_users_own_line_in_the_leg
     bq.plot(bq.Data([100, 200], [0, 1]), ax, log=True)
     assert (abs(on_axes(ax, dots(ax)) - 0.5) < 0.5).all()
     assert "mine" in legend(ax)
+    assert (ax.collections[0].get_facecolor() != ax.collections[-1].get_facecolor()).any()
     assert [text.get_text() for text in ax.texts] == ["//"]
     ax.figure.draw_without_rendering()
     assert ax.figure.bbox.containsx(ax.get_legend().get_window_extent().x1)
@@ -330,7 +331,8 @@ def test_a_test_shows_every_run_and_its_curve_in_its_own_words():
     design = bq.designs.RobbinsMonro(location=2, scale=1)
     test = bq.Experiment(design, unit="m/s", outcomes=("CP", "PP"))
     test.tell(0)
-    assert "no fitted curve yet" in legend(bq.plot(test, show="curve", interval="profile"))
+    ax = bq.plot(test, show="curve", interval="profile")
+    assert ax.get_legend().get_title().get_text() == "no fitted curve yet"
     for response, level in zip((1, 1, 0, 1, 1, 0, 1), (4, 3, 2.5, 3, 2, 1, 3), strict=True):
         test.tell(response, level)
     ax = bq.plot(test, interval="profile")

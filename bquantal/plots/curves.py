@@ -85,6 +85,8 @@ class _Curves:
     @property
     def caption(self) -> str:
         scene, lines = self.scene, [self.scene.held]
+        if self.is_single and not scene.series[0].trace:
+            lines.append(scene.series[0].title)
         if not self.is_single and scene.asked and any(self.estimates):
             names = dict.fromkeys(found.name for own in self.estimates for found in own)
             lines.append(f"bar: {', '.join(names)}, {scene.asked.limits}")
@@ -99,7 +101,7 @@ class _Curves:
         span = scales.level_axis(ax.xaxis, scene.label, self.span, scene.log, has_controls)
         inner = self._share_axis(ax, points["share"])
         # An earlier plot on these axes keeps its styles to itself.
-        taken = sum(hasattr(line, "is_series") for line in ax.lines)
+        taken = max(getattr(artist, "styles_taken", 0) for artist in ax.get_children())
         styles = [style(taken + index) for index in range(len(scene.series))]
         is_alone = self.is_single and not taken
         self._draw_points(ax, [Style(INK)] if is_alone else styles, max(points["trials"].max(), 5))
@@ -113,6 +115,8 @@ class _Curves:
                 artist.set_clip_box(box)
         hollow = [own._replace(is_filled=False) for own in styles]
         self._draw_estimates(ax, span, [Style(ACCENT, "D")] if is_alone else hollow)
+        for artist in [*ax.lines, *ax.collections]:
+            artist.styles_taken = taken + len(styles)
 
     def _share_axis(self, ax: Any, shares: Any) -> scales.Span | None:
         scene, word = self.scene, self.scene.outcomes[0]
@@ -133,6 +137,8 @@ class _Curves:
             if len(shown := self._shown(series, part(levels))) > 1:
                 look = {"alpha": 0.25, "linewidth": 0.8, "color": own.colour}
             named(ax.plot(levels, shown.T, **look), name)
+        if self.is_single and not len(trace):
+            return
         look, name = own.line | {"markevery": []}, series.title
         if self.is_single:
             look["marker"] = ""
@@ -141,7 +147,6 @@ class _Curves:
             name = setting_text(series.setting, scene.varying) + note
         curve, dashed = (trace[0], {}) if len(trace) else (levels * np.nan, {"linestyle": "none"})
         (line,) = ax.plot(levels, curve, **look | dashed)
-        line.is_series = True
         if name or not self.is_single:
             named(line, name)
         if len(trace) == 3:
