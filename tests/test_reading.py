@@ -436,3 +436,11 @@ def test_the_shared_data_sets_need_no_option(shared):
     for path in (shared / "data").glob("*.csv"):
         table = pd.read_csv(path)
         assert rows(bq.read(path)) == table.to_numpy().tolist()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_short_name_keeps_its_letters(tmp_path, encoding):
+    for name in "éÖß" + ("" if encoding == "cp1252" else "Ж雌♀αש"):
+        text = f"group,dose,n,dead\n{name},1,20,2\n{name},2,20,9\n"
+        (tmp_path / "a.csv").write_text(text, encoding)
+        assert bq.read(tmp_path / "a.csv").group_names == (name,)

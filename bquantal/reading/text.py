@@ -27,7 +27,9 @@ _SEPARATORS = ",;\t| "
 
 
 def of_text(content: bytes, request: Request) -> Sheet:
-    decoded = from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    readings = from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"])
+    # Valid UTF-8 is no accident, however unusual its letters look.
+    decoded = min(readings, key=lambda each: each.encoding != "utf_8", default=None)
     if decoded is None:
         raise InputError("This is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     content = str(decoded).encode()
