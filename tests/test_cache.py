@@ -136,7 +136,7 @@ def test_flags_and_versions_are_part_of_the_key(monkeypatch):
         found.add(key_of(1.0))
     monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_enable_fast_math=true")
     found.add(key_of(1.0))
-    monkeypatch.setattr(keys, "version", lambda name: "0")
+    monkeypatch.setattr(keys, "_versions", lambda name: "0")
     monkeypatch.setattr(keys, "_installation", keys._installation.__wrapped__)
     assert len(found | {key_of(1.0)}) == 4
 

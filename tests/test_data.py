@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import bquantal as bq
+from bquantal.core.table import format_table
 
 
 @pytest.mark.parametrize("kind", [list, np.array, jnp.array, lambda v: pd.Series(v, [7, 3, 5])])
@@ -46,3 +47,12 @@ def test_fake_data_take_fractions_but_need_both_outcomes():
     assert bq.FakeData([1, 2], [0.1, 0.4], 0.5).responses.tolist() == [0.1, 0.4]
     with pytest.raises(bq.InputError, match="both outcomes"):
         bq.FakeData([1, 2], [1, 1])
+
+
+def test_a_bound_beside_an_open_side_keeps_its_digits():
+    table = pd.DataFrame({"estimate": 100_001.2, "lower": [0, -np.inf], "upper": 100_003.7})
+    assert format_table(table).split()[3:] == [
+        *("100001.2", "0", "100003.7"),
+        *("100001.2", "-inf", "100003.7"),
+    ]
+    assert "23456" in format_table(pd.DataFrame({"estimate": [23456.1], "lower": 1, "upper": 9e4}))

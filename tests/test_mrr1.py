@@ -252,3 +252,9 @@ def test_a_fit_can_be_sent_to_another_process(options):
     robust = bq.mrr1(SKEWED, **options)
     expected = robust.quantile(0.5)
     assert pickle.loads(pickle.dumps(robust)).quantile(0.5).equals(expected)
+
+
+def test_data_without_overlap_do_not_condemn_the_model():
+    codes = {note.code for note in bq.mrr1(bq.Data([1, 2, 3], [0, 0, 1])).notes}
+    assert "model-not-judged" in codes
+    assert "model-distrusted" not in codes

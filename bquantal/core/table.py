@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -121,14 +121,27 @@ def level_ends(log: bool) -> tuple[float, float]:
     return 0.0 if log else -np.inf, np.inf
 
 
-def format_table(table: pd.DataFrame, max_rows: int | None = 60) -> str:
-    """Show enough digits to tell the limits apart, wherever the origin lies."""
-    values = table[["estimate", "lower", "upper"]].to_numpy()
+def digits_for(table: pd.DataFrame) -> int:
+    """Enough to tell an estimate and its limits apart, wherever the origin lies."""
+    values = table[["estimate", "lower", "upper"]].to_numpy(float)
+    estimate = values[:, :1]
+    # An open side says nothing of how close the other lies.
+    limits = np.where(np.isfinite(values[:, 1:]) & (values[:, 1:] != 0), values[:, 1:], estimate)
     with np.errstate(all="ignore"):
-        needed = np.log10(np.abs(values[:, 0] / (values[:, 2] - values[:, 1])))
-    digits = int(np.clip(np.max(needed, initial=0, where=np.isfinite(needed)) + 4, 4, 15))
+        needed = np.log10(np.abs(estimate / np.diff(limits)))
+    return int(np.clip(np.max(needed, initial=0, where=np.isfinite(needed)) + 4, 4, 15))
+
+
+def rounded(value: float, digits: int) -> str:
+    """To so many significant digits, but 12346 rather than 1.235e+04."""
+    text = f"{value:.{digits}g}"
+    return f"{value:.0f}" if "e+" in text and abs(value) < 1e9 else text
+
+
+def format_table(table: pd.DataFrame, max_rows: int | None = 60) -> str:
     shown = table if "note" not in table or table["note"].any() else table.drop(columns="note")
-    return shown.to_string(index=False, float_format=f"{{:.{digits}g}}".format, max_rows=max_rows)
+    in_digits = partial(rounded, digits=digits_for(table))
+    return shown.to_string(index=False, float_format=in_digits, max_rows=max_rows)
 
 
 def table_lines(table: pd.DataFrame, max_rows: int | None = 60) -> list[str]:

@@ -21,8 +21,8 @@ LINKS = ("probit", "logit", "cloglog", "loglog")
 _OF_CURVES = ("data", "link", "model", "log", "floor", "ceiling", "dispersion")
 _ROBUST = "The robust fit's verdict"
 _DISTRUSTED = "model-distrusted"
-_UNJUDGED = Note("model-not-judged", "the model has no maximum-likelihood fit, so it is not judged")
-_VERDICTS = ("model-trusted", "model-in-doubt", _DISTRUSTED, "model-not-judged")
+_UNJUDGED = "model-not-judged"
+_VERDICTS = ("model-trusted", "model-in-doubt", _DISTRUSTED, _UNJUDGED)
 
 
 def section(call: Call | None, own: Link | None, request: Request, p: Any, **asked: Any) -> Section:
@@ -165,7 +165,7 @@ def verdicts(robust: Any) -> Iterator[Block]:
         verdict = _verdict(robust)
         tone = "caution" if verdict.code == _DISTRUSTED else "verdict"
         yield Text(f"Robust check (MRR1). {verdict.sentence}", tone)
-        if verdict is not _UNJUDGED:
+        if verdict.code != _UNJUDGED:
             yield Text(" ".join(note.sentence for note in _evidence(robust)))
         return
     failures = robust.failures
@@ -189,9 +189,6 @@ def verdicts(robust: Any) -> Iterator[Block]:
 
 
 def _verdict(robust: Any) -> Note:
-    """Without overlap, a step fits best and any smooth curve would lose to the local fit."""
-    if any(note.code == "firth" for note in robust.notes):
-        return _UNJUDGED
     return next(note for note in robust.notes if note.code in _VERDICTS)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bquantal.core.notes import Notes
-from bquantal.core.table import format_table
+from bquantal.core.table import digits_for, rounded
 from bquantal.reports.page import Row, Table, capitalised, level_name
 
 MOST_ROWS = 500
@@ -41,36 +41,14 @@ def number(value: Any, digits: int = 4) -> str:
         return NONE
     if math.isinf(value):
         return "\N{MINUS SIGN}" * bool(value < 0) + "\N{INFINITY}"
-    return _without_exponent(f"{value:.{digits}g}", float(value))
-
-
-def _without_exponent(text: str, value: float) -> str:
-    return f"{value:.0f}" if "e+" in text and abs(value) < 1e9 else text
+    return rounded(float(value), digits)
 
 
 def printed_limits(table: pd.DataFrame) -> pd.DataFrame:
     """The estimate and its limits, to the digits with which the library prints them."""
-    values = table[LIMITS].astype(float)
-    texts = _printed(values)
-    if ((texts[:, 1:] == texts[:, :1]) & values[LIMITS[1:]].ne(values["estimate"], axis=0)).any(
-        axis=None
-    ):
-        # An open side hid how close the other lies to the estimate.
-        is_open = ~np.isfinite(values) | (values == 0)
-        texts = np.where(is_open, texts, _printed(values.mask(is_open, values["estimate"], axis=0)))
-    cells = [
-        [
-            _without_exponent(t, x) if np.isfinite(x) else number(x)
-            for t, x in zip(*row, strict=True)
-        ]
-        for row in zip(texts, values.to_numpy(), strict=True)
-    ]
+    digits = digits_for(table)
+    cells = [[number(x, digits) for x in row] for row in table[LIMITS].to_numpy(float)]
     return pd.DataFrame(cells, table.index, LIMITS, object)
-
-
-def _printed(values: pd.DataFrame) -> np.ndarray:
-    lines = format_table(values, None).splitlines()[1:] if len(values) else []
-    return np.array([line.split() for line in lines], object).reshape(-1, 3)
 
 
 def table_of(

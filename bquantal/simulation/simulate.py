@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from bquantal.core import checks
+from bquantal.core.calls import remembered
 from bquantal.core.checks import Floats
 from bquantal.core.errors import InputError
 from bquantal.designs.estimators import ESTIMATORS, INTERVALS, Estimator
@@ -144,6 +145,7 @@ def will_keep(keep: bool | None, tests: int, most_unasked: int = MAX_KEPT) -> bo
     return tests <= most_unasked if keep is None else bool(keep)
 
 
+@remembered
 def simulate(
     design: DesignProtocol,
     truth: Any,

@@ -6,7 +6,7 @@ import os
 import pickle
 import sys
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 from types import FunctionType
@@ -47,7 +47,7 @@ def of_operations(traced: Any, lowered: Any, options: Any, device: Any) -> str |
 
 def files_are_as_imported() -> bool:
     """If not, the code that runs may be older than the files that a key describes."""
-    return _file_stamps() == _STAMPS_AT_IMPORT
+    return bool(_STAMPS_AT_IMPORT) and _file_stamps() == _STAMPS_AT_IMPORT
 
 
 def constants_of(jaxpr: Any) -> list[Any]:
@@ -101,7 +101,11 @@ def _machine(device: Any) -> str:
 @cache
 def _installation() -> str:
     sources = [Path(path).read_bytes() for path in _source_files()]
-    return _digest(*sources, *map(version, _LIBRARIES))
+    return _digest(*sources, *map(_versions, _LIBRARIES))
+
+
+def _versions(library: str) -> list[str]:
+    return [each.version for each in distributions(name=library)]
 
 
 def _source_files() -> list[str]:
@@ -114,9 +118,12 @@ def _source_files() -> list[str]:
 
 
 def _file_stamps() -> list[Any]:
+    """Empty if the source is not there to be read, as in a frozen program."""
     libraries = [spec.origin for spec in map(find_spec, _LIBRARIES) if spec and spec.origin]
     try:
-        return [(path, os.stat(path).st_mtime_ns) for path in (*_source_files(), *libraries)]
+        return [
+            (path, os.stat(path).st_mtime_ns) for path in (__file__, *_source_files(), *libraries)
+        ]
     except OSError:
         return []
 

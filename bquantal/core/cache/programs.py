@@ -6,6 +6,7 @@ its function and the layout of its arguments, by which it is found without being
 
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import jax
@@ -48,7 +49,9 @@ def program_for(function: Callable[..., Any], arguments: PackedTree, device: Any
         return Program(lowered.compile(), result_layout)
     if not (executable := _loaded(folder, key, device)):
         executable = lowered.compile()
-        folder.save(key, serialize(executable))
+        # Not every backend can save its programs.
+        with suppress(ValueError, jax.errors.JaxRuntimeError):
+            folder.save(key, serialize(executable))
     if own_key and keys.files_are_as_imported():
         folder.save(own_key, (key, result_layout))
     return Program(executable, result_layout)
@@ -79,8 +82,8 @@ def _traced(
 
 
 def _loaded(folder: Folder, key: str, device: Any) -> Any:
-    saved = folder.load(key)
+    saved, where = folder.load(key), {"backend": device.client, "execution_devices": [device]}
     try:
-        return saved and deserialize_and_load(*saved, device.client, [device])
+        return saved and deserialize_and_load(*saved, **where)
     except jax.errors.JaxRuntimeError:
         return None

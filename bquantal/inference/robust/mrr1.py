@@ -135,6 +135,10 @@ class Mrr1(Inference):
         if self._rule != "leave-one-out":
             text = "the mixing was not estimated, so it does not judge the model"
             return [Note("model-not-judged", text)]
+        if self._fallback and self._fallback.code == "firth":
+            # A step fits best, so any smooth curve would lose to the local fit.
+            text = "the model has no maximum-likelihood fit, so it is not judged"
+            return [Note("model-not-judged", text)]
         if self._gain() > _CLEAR_GAIN:
             text = "do not trust the model alone: the mixed curve predicts clearly better"
             verdict = Note("model-distrusted", text)
