@@ -5,12 +5,13 @@ A `level` is in the user's units, `x` is the level or its logarithm, and a `posi
 
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 from bquantal.core import checks
 from bquantal.core.advice import on_a_log_axis
 from bquantal.core.checks import Floats
-from bquantal.core.compiling import array_module
+from bquantal.core.compiling import array_module, is_traced
 
 # Stands in for ln(0): far in the tail, yet finite, so that derivatives stay finite too.
 LOG_ZERO = -1e15
@@ -22,13 +23,17 @@ class Axis(NamedTuple):
 
     origin: Any = 0.0
     unit: Any = 1.0
-    log: bool = False
+    log: Any = False
 
     @classmethod
     def spanning(cls, lowest: float, highest: float, log: bool) -> Axis:
         """The axis that puts two levels at positions 0 and 1."""
         start, end = np.log([lowest, highest]) if log else (lowest, highest)
         return cls(float(start), float(end - start), log)
+
+    def with_traced_log(self) -> Axis:
+        """The same, but one compiled program serves it whether or not it is logarithmic."""
+        return self._replace(log=np.bool_(self.log))
 
     def standardize(self, level: Any) -> Any:
         return self.position_of(to_axis(level, self.log))
@@ -48,15 +53,19 @@ def is_dosed(level: Any, log: bool) -> Any:
     return (level > 0) | (not log)
 
 
-def to_axis(level: Any, log: bool) -> Any:
+def to_axis(level: Any, log: Any) -> Any:
+    if not isinstance(log, bool) and is_traced(log):
+        return jnp.where(log, to_axis(level, True), level)
     if not log:
         return level
     xp = array_module(level)
     return xp.where(level <= 0, LOG_ZERO, xp.log(xp.where(level <= 0, 1, level)))
 
 
-def from_axis(x: Any, log: bool) -> Any:
+def from_axis(x: Any, log: Any) -> Any:
     """Finite for any finite x, so that a design always has a level to propose."""
+    if not isinstance(log, bool) and is_traced(log):
+        return jnp.where(log, from_axis(x, True), x)
     if not log:
         return x
     xp = array_module(x)

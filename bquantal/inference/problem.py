@@ -186,7 +186,7 @@ class Problem:
             # Between two asymptotes, controls may lie at either.
             is_open = self.falls is None or (self.controls[1] and None not in self.asymptotes)
             direction = 0.0 if is_open else -1.0 if self.falls else 1.0
-            return CurveModel(LinkFamily(link, axis, direction), self.asymptotes)
+            return CurveModel(LinkFamily(link, axis.with_traced_log(), direction), self.asymptotes)
         if log and self.falls is not None:
             tested = to_axis(self.data.level.max(initial=0), log)
             function = replace(function, controls=(float(self.falls), float(tested)))

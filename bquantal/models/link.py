@@ -30,10 +30,9 @@ class LinkFamily(NamedTuple):
 
     def log_tails(self, values: Values, x: Any) -> Pair:
         z = values["intercept"] + values["slope"] * self.axis.position_of(x)
-        if self.axis.log:
-            # Controls lie at the curve's very end, however shallow it is.
-            z = jnp.where(x == LOG_ZERO, jnp.sign(values["slope"] * self.axis.unit) * LOG_ZERO, z)
-        return self.link.log_tails(z)
+        # Controls lie at the curve's very end, however shallow it is.
+        end = jnp.sign(values["slope"] * self.axis.unit) * LOG_ZERO
+        return self.link.log_tails(jnp.where(self.axis.log & (x == LOG_ZERO), end, z))
 
     def from_parameters(self, parameters: Values) -> Values:
         slope = self.axis.unit / parameters["scale"]

@@ -1,7 +1,6 @@
 """The two ways in which the sampler's vector maps to one group's parameters."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +9,9 @@ import numpy as np
 from jax import Array
 from scipy.special import betaln, logit
 
+from bquantal.core.axis import Axis
 from bquantal.core.checks import Floats
+from bquantal.core.compiling import compiled
 from bquantal.core.data import Data
 from bquantal.core.knots import Knots
 from bquantal.core.rows import Rows
@@ -80,17 +81,19 @@ class Approximation(NamedTuple):
         )
 
 
-class Transported(NamedTuple):
-    """Location and scale through a `Transport`, and then the nuisances.
+@compiled
+def _transport(density: Density, link: BoundedLink, rows: Rows, step: Rows) -> Transport:
+    """The rows and their step shape the map only, and not the posterior."""
+    return Transport.of(settled(density, link, rows, shape=_GRID), link.link, step)
 
-    The approximation and its step shape the map only, and not the posterior.
-    """
+
+class Transported(NamedTuple):
+    """Location and scale through a `Transport`, and then the nuisances."""
 
     density: Density
-    frame: Curve
+    axis: Axis
     nuisances: tuple[str, ...]
-    approximation: Approximation
-    step: Rows
+    transport: Transport
 
     @classmethod
     def of(
@@ -102,20 +105,15 @@ class Transported(NamedTuple):
         centre = np.append([0, 0], near.nuisance_log_odds)
         step = near.as_step(model.frame, model.problem.data)
         starts = centre + random.uniform(-1, 1, (chains, len(centre)))
-        return cls(density, model.frame, model.nuisances, near, step), starts
+        transport = _transport(density, near.link, near.rows, step)
+        return cls(density, model.frame.axis.with_traced_log(), model.nuisances, transport), starts
 
-    def prepared(self) -> Callable[[Array], Draw]:
-        grid = settled(self.density, *self.approximation[:2], shape=_GRID)
-        transport = Transport.of(grid, self.frame.link, self.step)
-
-        def draw_at(x: Array) -> Draw:
-            *standard, log_jacobian = transport(x[:2])
-            stretch = log_stretch(self.frame, *standard)
-            log_prior = {"location_and_scale": self.density.log_density(*standard) - stretch}
-            draw = Draw(in_user_units(self.frame, *standard), log_prior, log_jacobian + stretch)
-            return with_nuisances(draw, self.nuisances, x[2:])
-
-        return draw_at
+    def draw_at(self, x: Array) -> Draw:
+        *standard, log_jacobian = self.transport(x[:2])
+        stretch = log_stretch(self.axis, *standard)
+        log_prior = {"location_and_scale": self.density.log_density(*standard) - stretch}
+        draw = Draw(in_user_units(self.axis, *standard), log_prior, log_jacobian + stretch)
+        return with_nuisances(draw, self.nuisances, x[2:])
 
 
 class Standardised(NamedTuple):
@@ -137,12 +135,9 @@ class Standardised(NamedTuple):
         points = np.column_stack([*columns, *(logit(draws.values[name]) for name in nuisances)])
         return cls(constrained, centres, spreads, nuisances), points
 
-    def prepared(self) -> Callable[[Array], Draw]:
-        def draw_at(x: Array) -> Draw:
-            free, end = {}, 0
-            for name, centre in sorted(self.centres.items()):
-                start, end = end, end + math.prod(jnp.shape(centre))
-                free[name] = centre + self.spreads[name] * x[start:end].reshape(jnp.shape(centre))
-            return with_nuisances(Draw(*self.constrained(free)), self.nuisances, x[end:])
-
-        return draw_at
+    def draw_at(self, x: Array) -> Draw:
+        free, end = {}, 0
+        for name, centre in sorted(self.centres.items()):
+            start, end = end, end + math.prod(jnp.shape(centre))
+            free[name] = centre + self.spreads[name] * x[start:end].reshape(jnp.shape(centre))
+        return with_nuisances(Draw(*self.constrained(free)), self.nuisances, x[end:])

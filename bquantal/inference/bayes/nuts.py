@@ -43,8 +43,7 @@ class Draw(NamedTuple):
 class Coordinates(Protocol):
     """A pytree that maps the sampler's vector to a model's parameters."""
 
-    def prepared(self) -> Callable[[Array], Draw]:
-        """The map, after any work that has to be done only once."""
+    def draw_at(self, x: Array) -> Draw: ...
 
 
 class Likelihood(Protocol):
@@ -131,13 +130,13 @@ def _chain(
     seed: Array,
 ) -> tuple[Array, Draw, dict[str, Array]]:
     # MCMC.run would compile again for every data set, so the kernel is driven from here.
-    draw_at, (warmup, draws, acceptance, thinning) = coordinates.prepared(), effort
+    warmup, draws, acceptance, thinning = effort
 
     def point(x: Array) -> Array:
         return axes[0] + (jnp.sum(axes[1] * x, axis=1) if axes[1].ndim > 1 else axes[1] * x)
 
     def potential(x: Array) -> Array:
-        draw = draw_at(point(x))
+        draw = coordinates.draw_at(point(x))
         fit = likelihood(draw.values | (draw.unreported or {}))
         return -(sum(draw.log_prior.values()) + draw.adjustment + fit)
 
@@ -167,7 +166,7 @@ def _chain(
     state = kernel.init(jax.random.key(seed, impl="threefry2x32"), warmup, start)
     kept = lax.scan(step, state, length=warmup + draws)[1]
     points, stats = jax.tree.map(lambda values: values[warmup:], kept)
-    return points, jax.vmap(draw_at)(points)._replace(unreported=None), stats
+    return points, jax.vmap(coordinates.draw_at)(points)._replace(unreported=None), stats
 
 
 def _trouble(points: Floats, values: dict[str, Floats], diverging: np.ndarray) -> str:

@@ -4,7 +4,6 @@ It is a cut posterior. The parametric curve f has its own posterior, the local c
 approximation, and the mixing a likelihood in which each trial is predicted without its own help.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -59,8 +58,8 @@ class _MixingModel(NamedTuple):
         scores = log_score(fit.local.knots, mixed) / fit.dispersion.factor
         return cls(logsumexp(scores - scores.max(), axis=1, b=fit.local.weights))
 
-    def prepared(self) -> Callable[[Array], nuts.Draw]:
-        return lambda x: with_shares(nuts.Draw({}, {}, 0.0), {"mixing": MIXING_PRIOR}, x)
+    def draw_at(self, x: Array) -> nuts.Draw:
+        return with_shares(nuts.Draw({}, {}, 0.0), {"mixing": MIXING_PRIOR}, x)
 
     def __call__(self, values: dict[str, Array]) -> Array:
         return jnp.interp(values["mixing"], _MIXING_GRID, self.log_likelihood)

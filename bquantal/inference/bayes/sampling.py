@@ -90,7 +90,7 @@ def _begin(
     nuisances = model.draw_nuisances(random, count)
     if frame and (sites is None or sites.is_unbounded_pair(frame.log)):
         density = model.assumptions.prior.density_in(frame, DATA_DEFAULT)
-        prior = in_user_units(frame, *density.draw(random, count)) | nuisances
+        prior = in_user_units(frame.axis, *density.draw(random, count)) | nuisances
         return prior, *Transported.of(model, density, settings.chains, random)
     assert sites is not None
     draws = sites.curve_draws(random, count, frame.log) if frame else sites.draw(random, count)

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from bquantal.core.axis import from_axis, to_axis
+from bquantal.core.axis import Axis, from_axis, to_axis
 from bquantal.core.checks import Floats
 from bquantal.core.compiling import array_module
 from bquantal.models.curve import Curve
@@ -56,10 +56,10 @@ def converted(source: Curve, target: Curve, location: Any, log_scale: Any) -> tu
     return target.standardize(source.location) + ratio * location, log_scale + xp.log(abs(ratio))
 
 
-def in_user_units(frame: Curve, location: Any, log_scale: Any) -> dict[str, Any]:
-    """The location, and the size of the scale."""
-    size = abs(frame.scale) * array_module(log_scale, frame).exp(log_scale)
-    return {"location": frame.level_at(location), "scale": size}
+def in_user_units(axis: Axis, location: Any, log_scale: Any) -> dict[str, Any]:
+    """The location, and the size of the scale, from the units of a frame's axis."""
+    size = abs(axis.unit) * array_module(log_scale, axis).exp(log_scale)
+    return {"location": axis.level_at(location), "scale": size}
 
 
 def in_standard_units(frame: Curve, values: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -68,9 +68,9 @@ def in_standard_units(frame: Curve, values: Mapping[str, Any]) -> tuple[Any, Any
     return frame.standardize(values["location"]), array_module(scale).log(scale)
 
 
-def log_stretch(frame: Curve, location: Any, log_scale: Any) -> Any:
+def log_stretch(axis: Axis, location: Any, log_scale: Any) -> Any:
     """The log Jacobian of `in_user_units`, up to a constant."""
-    return log_scale + (frame.scale * location if frame.log else 0)
+    return log_scale + array_module(location, axis).where(axis.log, axis.unit * location, 0)
 
 
 def level_frame(data: Any, log: bool) -> tuple[Any, Any]:

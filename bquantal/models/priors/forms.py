@@ -81,7 +81,7 @@ class PriorForm:
 
     def _median_curve(self, frame: Curve) -> Guess:
         draws = self.density_in(frame, DESIGN_DEFAULT).draw(np.random.default_rng(0), 4000)
-        location, size = in_user_units(frame, *np.median(draws, axis=1)).values()
+        location, size = in_user_units(frame.axis, *np.median(draws, axis=1)).values()
         return float(location), float(np.copysign(size, frame.scale))
 
 

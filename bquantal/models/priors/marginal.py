@@ -46,8 +46,8 @@ class OwnSites(NamedTuple):
     def __call__(self, *point: Array) -> Array:
         offsets = (x - at for x, at in zip(point, self.fixed, strict=True) if at is not None)
         held = -0.5 * sum((offset / _FIXED) ** 2 for offset in offsets)
-        stretch = log_stretch(self.frame, *point)
-        return self.log_prob(in_user_units(self.frame, *point)) + stretch + held
+        stretch = log_stretch(self.frame.axis, *point)
+        return self.log_prob(in_user_units(self.frame.axis, *point)) + stretch + held
 
 
 class InvertedSites(NamedTuple):

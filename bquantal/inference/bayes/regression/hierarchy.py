@@ -1,6 +1,5 @@
 """The whole model as NUTS sees it: both parts, the asymptotes, and the likelihood of the rows."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -59,10 +58,7 @@ class Hierarchy(NamedTuple):
         parts = (sum(side.layers.sizes) for side in (self.location, self.log_scale))
         return [*parts, len(self.shared), len(self.separate) * self.groups, len(self.stated)]
 
-    def prepared(self) -> Callable[[Array], Draw]:
-        return self._draw
-
-    def _draw(self, x: Array) -> Draw:
+    def draw_at(self, x: Array) -> Draw:
         of_location, of_scale, shared, separate, stated = jnp.split(x, np.cumsum(self.sizes)[:-1])
         scale = self.log_scale.layers(of_scale, self.log_scale.working, 1.0)
         slope, mean_log_scale = (
