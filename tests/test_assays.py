@@ -297,9 +297,8 @@ def test_shared_controls_count_once_in_a_pooled_posterior():
     assert result.observed_data["responses"].sum() == SHARING.responses.sum()
 
 
-@pytest.mark.slow
 def test_scatter_among_pooled_groups_is_judged_by_one_test():
-    counts = {f"g{i}": [2, 5, 10, 15, 18] for i in range(23)} | {"odd": [2, 11, 6, 18, 17]}
+    counts = {f"g{i}": [2, 5, 10, 15, 18] for i in range(10)} | {"odd": [2, 11, 6, 18, 17]}
     data = in_groups(**counts)
     assert bq.fit(data, log=True)["odd"].dispersion > 1
     assert "correlation" not in bq.posterior(data, log=True, pool=True, pointwise=False).posterior

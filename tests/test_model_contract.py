@@ -4,8 +4,7 @@ The counts lie on a known curve, so each right answer is known. A new model or m
 in MODELS or METHODS.
 """
 
-import os
-import re
+from functools import cache, partial
 from typing import NamedTuple
 
 import jax
@@ -34,31 +33,36 @@ OWN_PRIOR = {"middle": dist.Normal(1, 2), "width": dist.LogNormal(0, 1)}
 
 class Answer(NamedTuple):
     table: object
+    """Of both limits; `bound` gives a one-sided table."""
+    bound: object
     says: set
     floor: float
     ceiling: float
 
 
 def fitted(call, **fixed):
-    def answer(data, p, side="both", absolute=False, **options):
+    def answer(data, p, absolute=False, **options):
         fit = call(data, log=True, **fixed, **options)
         first = fit[fit.groups[0]] if isinstance(fit, bq.GroupedFit) else fit
-        table = fit.quantile(p, side=side, absolute=absolute)
-        return Answer(table, {note.code for note in first.notes}, first.floor, first.ceiling)
+        table, says = partial(fit.quantile, p, absolute=absolute), {n.code for n in first.notes}
+        return Answer(table(), lambda side: table(side=side), says, first.floor, first.ceiling)
 
     return answer
 
 
 def sampled(**fixed):
-    def answer(data, p, side="both", **options):
+    def answer(data, p, **options):
         prior = OWN_PRIOR if "model" in options else None
         result = bq.posterior(data, p, log=True, prior=prior, pointwise=False, **fixed, **options)
-        draws, summary = result.posterior, bq.summary(result, side=side)
+        draws, summary = result.posterior, bq.summary(result)
         floor, ceiling = (
             float(draws[name].median()) if name in draws else draws.attrs.get(name, plain)
             for name, plain in (("floor", 0), ("ceiling", 1))
         )
-        return Answer(summary.table, {note.code for note in summary.notes}, floor, ceiling)
+        says = {note.code for note in summary.notes}
+        return Answer(
+            summary.table, lambda side: bq.summary(result, side=side).table, says, floor, ceiling
+        )
 
     return answer
 
@@ -97,38 +101,32 @@ def true_level(share, shifts=(1,)):
     return LOCATION * np.exp(SCALE * logit(share)) * np.array(shifts)
 
 
-@pytest.fixture(params=METHODS)
-def method(request):
-    # Each of these options compiles a pooled sampler of its own.
-    is_slow = request.param == "pooled posterior" and re.search(
-        "scatter|ceiling|one_sided", request.node.originalname
-    )
-    if is_slow and not os.environ.get("BQUANTAL_SLOW_TESTS"):
-        pytest.skip("slow; set BQUANTAL_SLOW_TESTS=1 to run it")
-    return request.param
+CELLS = [(model, method) for model in MODELS for method in METHODS]
+# Each option compiles a sampler of its own for these, so they take the options all at once.
+COSTLY = [
+    ("link", "pooled posterior"),
+    ("own model", "posterior"),
+    ("own model", "robust posterior"),
+]
+every_cell = pytest.mark.parametrize(("model", "method"), CELLS)
+cheap_cells = pytest.mark.parametrize(
+    ("model", "method"), [cell for cell in CELLS if cell not in COSTLY]
+)
 
 
-@pytest.fixture(params=MODELS)
-def model(request):
-    return request.param
-
-
-@pytest.fixture
-def cell(model, method):
+def run(model, method, option, p=0.7, shifts=(1,), counts=None, **options):
     """Runs one cell. Where it should be refused, that is checked, and the answer is None."""
+    arguments, options = (assay(shifts=shifts, **(counts or {})), p), MODELS[model] | options
+    if word := REFUSED.get((method, model, None)) or REFUSED.get((method, model, option)):
+        with pytest.raises(bq.InputError, match=word):
+            METHODS[method](*arguments, **options)
+        return None
+    return METHODS[method](*arguments, **options)
 
-    def run(option, p=0.7, shifts=(1,), counts=None, **options):
-        shifts = shifts * 2 if method == "pooled posterior" and len(shifts) == 1 else shifts
-        shifts = tuple(shift + 1e-9 * i for i, shift in enumerate(shifts))
-        arguments = assay(shifts=shifts, **(counts or {})), p
-        options = MODELS[model] | options
-        if word := REFUSED.get((method, model, None)) or REFUSED.get((method, model, option)):
-            with pytest.raises(bq.InputError, match=word):
-                METHODS[method](*arguments, **options)
-            return None
-        return METHODS[method](*arguments, **options)
 
-    return run
+@cache
+def two_groups(model, method):
+    return run(model, method, "groups", shifts=(1, 2), counts={"controls": True})
 
 
 def require_near(table, expected):
@@ -141,8 +139,9 @@ def half_widths(table):
     return np.log(table.upper / table.lower).to_numpy() / 2
 
 
-def test_groups_each_get_their_own_answer(cell, method):
-    if answer := cell("groups", shifts=(1, 2)):
+@every_cell
+def test_groups_each_get_their_own_answer(model, method):
+    if answer := two_groups(model, method):
         assert len(answer.table) == 2
         require_near(answer.table, true_level(0.7, (1, 2)))
         z = np.log(LEVELS / LOCATION) / SCALE
@@ -152,33 +151,48 @@ def test_groups_each_get_their_own_answer(cell, method):
         assert 0.9 < ratios.min() <= ratios.max() < (1.8 if "robust" in method else 1.1)
 
 
-def test_silent_controls_change_nothing(cell):
-    if answer := cell("silent controls", counts={"controls": True}):
-        require_near(answer.table, true_level(0.7))
+@every_cell
+def test_silent_controls_change_nothing(model, method):
+    if answer := two_groups(model, method):
         assert (answer.floor, "controls-left-out" in answer.says) == (0, True)
 
 
-def test_responding_controls_set_the_floor(cell):
-    if answer := cell("controls", counts={"floor": 0.2, "controls": True}):
+@every_cell
+def test_a_one_sided_bound_is_nearer_than_a_limit_of_the_interval(model, method):
+    if answer := two_groups(model, method):
+        for side, other, end in ("lower", "upper", np.inf), ("upper", "lower", 0):
+            bound, both = answer.bound(side).iloc[0], answer.table.iloc[0]
+            share = np.log(bound[side] / bound.estimate) / np.log(both[side] / both.estimate)
+            assert (share, bound[other]) == (pytest.approx(1.645 / 1.96, abs=0.05), end)
+
+
+@cheap_cells
+def test_responding_controls_set_the_floor(model, method):
+    if answer := run(model, method, "controls", counts={"floor": 0.2, "controls": True}):
         require_near(answer.table, true_level(0.7))
         assert answer.floor == pytest.approx(0.2, abs=0.01)
 
 
-def test_an_absolute_p_is_a_probability(cell):
-    if answer := cell("absolute", 0.6, counts={"floor": 0.2, "controls": True}, absolute=True):
+@cheap_cells
+def test_an_absolute_p_is_a_probability(model, method):
+    counts = {"floor": 0.2, "controls": True}
+    if answer := run(model, method, "absolute", 0.6, counts=counts, absolute=True):
         require_near(answer.table, true_level(0.5))
 
 
-def test_a_given_floor_and_an_estimated_ceiling(cell):
+@cheap_cells
+def test_a_given_floor_and_an_estimated_ceiling(model, method):
     counts = {"floor": 0.25, "ceiling": 0.85}
-    if answer := cell("asymptotes", counts=counts, floor=0.25, ceiling="estimate"):
+    if answer := run(model, method, "asymptotes", counts=counts, floor=0.25, ceiling="estimate"):
         require_near(answer.table, true_level(0.7))
         assert [answer.floor, answer.ceiling] == pytest.approx([0.25, 0.85], abs=0.01)
 
 
-def test_extra_scatter_widens_the_interval_unless_that_is_turned_off(cell):
+@cheap_cells
+def test_extra_scatter_widens_the_interval_unless_that_is_turned_off(model, method):
     wide, narrow = (
-        cell("scatter", counts={"scatter": 0.5}, dispersion=given) for given in (None, 1)
+        run(model, method, "scatter", counts={"scatter": 0.5, "controls": True}, dispersion=given)
+        for given in (None, 1)
     )
     if wide:
         assert wide.says & {"widened", "beta-binomial"}
@@ -186,18 +200,21 @@ def test_extra_scatter_widens_the_interval_unless_that_is_turned_off(cell):
         assert half_widths(wide.table)[0] > 1.2 * half_widths(narrow.table)[0]
 
 
-@pytest.mark.parametrize("side", ["lower", "upper"])
-def test_a_one_sided_bound_is_nearer_than_a_limit_of_the_interval(cell, side):
-    if answer := cell("side", side=side):
-        bound, both = answer.table.iloc[0], cell("side").table.iloc[0]
-        share = np.log(bound[side] / bound.estimate) / np.log(both[side] / both.estimate)
-        assert share == pytest.approx(1.645 / 1.96, abs=0.05)
-        assert bound["lower" if side == "upper" else "upper"] == (0 if side == "upper" else np.inf)
+@pytest.mark.parametrize(("model", "method"), COSTLY)
+def test_controls_a_ceiling_scatter_and_an_absolute_p_together(model, method):
+    counts = {"floor": 0.2, "ceiling": 0.9, "controls": True, "scatter": 0.8}
+    shifts = (1, 2) if "pooled" in method else (1,)
+    answer = run(model, method, "all", 0.55, shifts, counts, ceiling=0.9, absolute=True)
+    require_near(answer.table, true_level(0.5, shifts))
+    assert [answer.floor, answer.ceiling] == pytest.approx([0.2, 0.9], abs=0.02)
+    assert answer.says & {"widened", "beta-binomial"}
+    # Binomial rows would give 0.11.
+    assert (half_widths(answer.table) > 0.15).all()
 
 
 @pytest.mark.parametrize("method", ["mle", "mrr1", "posterior", "robust posterior"])
 def test_a_models_bounds_hold(method):
-    model, data = own_model(width=(0.7, 10)), assay()
+    model, data = own_model(width=(0.7, 10)), assay(controls=True)
     if "posterior" in method:
         options = {"prior": OWN_PRIOR, "robust": method != "posterior", "dispersion": 1}
         result = bq.posterior(data, model=model, log=True, pointwise=False, **options)

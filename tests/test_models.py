@@ -155,7 +155,9 @@ def test_a_curve_of_a_dose_has_no_negative_limit():
     model = bq.Model(quantal_linear, bounds={"background": (0, 1), "rate": (0, np.inf)})
     data = bq.Data([0, 25, 50, 100], [2, 3, 5, 8], 25)
     prior = {"background": dist.Beta(1, 5), "rate": dist.LogNormal(-5, 2)}
-    sampled = bq.summary(bq.posterior(data, 0.1, model=model, prior=prior), side="lower").table
+    result = bq.posterior(data, 0.1, model=model, prior=prior, chains=8, draws=500)
+    assert result.posterior["rate"].shape == (8, 500)
+    sampled = bq.summary(result, side="lower").table
     for table in fit_model(data, model).quantile(0.1, side="lower"), sampled:
         assert table.lower[0] == 0
     assert fit_model(data, model).quantile(0.3, side="lower").lower[0] > 25

@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import bquantal as bq
+from bquantal.inference.bayes import nuts
 
 NORMAL = {"location": dist.Normal(10, 2), "scale": dist.LogNormal(0, 0.5)}
 REGULAR = bq.Data([8, 9, 10, 11, 12], [0, 2, 3, 7, 8], 8)
@@ -71,7 +72,7 @@ def test_simulation_based_calibration():
 def test_arviz_works_on_the_result(tmp_path):
     from matplotlib import pyplot
 
-    results = {link: bq.posterior(REGULAR, [0.5, 0.9], link=link) for link in ("logit", "cauchit")}
+    results = {link: bq.posterior(REGULAR, [0.5, 0.9], link=link) for link in ("logit", "probit")}
     result = results["logit"]
     assert len(az.summary(result)) == 4
     assert az.plot_trace(result) is not None
@@ -102,13 +103,14 @@ def test_a_saved_posterior_says_what_was_read(tmp_path):
 
 
 def test_links_side_by_side():
-    table = bq.compare_links(REGULAR, 0.999, links=["logit", "cauchit"]).set_index("link")
+    table = bq.compare_links(REGULAR, 0.9999, links=["logit", "probit"]).set_index("link")
     assert table.aic["logit"] == pytest.approx(4 - 2 * bq.fit(REGULAR).loglik)
-    assert table.elpd_loo["logit"] > table.elpd_loo["cauchit"] > -15
-    assert table.estimate["cauchit"] > 5 * table.estimate["logit"]
+    for link, row in table.iterrows():
+        result = bq.posterior(REGULAR, link=link)
+        assert row.elpd_loo == pytest.approx(az.loo(result).elpd, abs=0.15)
+        assert row.estimate == pytest.approx(bq.fit(REGULAR, link).quantile(0.9999).estimate[0])
 
 
-@pytest.mark.slow
 def test_every_public_data_set_samples_well(shared):
     paths = [path for path in sorted(shared.glob("*/*.csv")) if "level" in pd.read_csv(path)]
     assert len(paths) == 30
@@ -161,16 +163,18 @@ def test_a_users_own_curve_and_model():
     assert stats.ks_2samp(draws(own), draws(built_in)).statistic < 0.06
 
 
-def test_a_bad_run_is_never_silent():
+def test_a_bad_run_is_never_silent(monkeypatch):
+    # Steps that are seldom accepted, at both attempts.
+    monkeypatch.setattr(nuts, "_ATTEMPTS", [(0.02, 1)] * 2)
     with pytest.warns(bq.SamplingWarning, match="do not trust"):
-        result = bq.posterior(
-            bq.Data([-1, 1], [2, 48], 50),
-            model=lambda level, root: jax.nn.sigmoid(level * root**2),
-            prior={"root": dist.Normal(0, 2)},
-            chains=8,
-            draws=100,
-        )
+        result = bq.posterior(REGULAR)
     assert "Do not trust" in result.attrs["summary"]
+
+
+def test_chains_in_different_modes_are_noticed():
+    points, calm = np.random.default_rng(0).normal(size=(4, 1000, 1)), np.zeros((4, 1000), bool)
+    assert not nuts._trouble(points, {}, calm)
+    assert "R-hat" in nuts._trouble(points + [[[9]], [[9]], [[0]], [[0]]], {}, calm)
 
 
 def test_extra_scatter_turns_the_model_beta_binomial():

@@ -165,7 +165,6 @@ def test_a_saved_posterior_answers_at_any_setting(result, tmp_path):
     assert line.get_ydata() == pytest.approx(table.estimate[table.p == 0.9])
 
 
-@pytest.mark.slow
 def test_a_fixed_scale_with_ones_own_link_matches_a_dense_grid():
     data, cloglog = bq.Data([10, 30, 100], [1, 2, 5], 6), bq.as_link("cloglog")
     own = bq.Link(cloglog.log_cdf, cloglog.log_sf, "own")

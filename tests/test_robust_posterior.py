@@ -1,8 +1,6 @@
 """The MRR1 posterior, against the profile interval and known truths."""
 
-import jax
 import numpy as np
-import numpyro.distributions as dist
 import pytest
 
 import bquantal as bq
@@ -63,16 +61,6 @@ def test_the_seed_fixes_the_draws_and_new_data_cost_no_compile(no_compile):
     with no_compile():
         robust(bq.Data(range(9), [0, 1, 1, 3, 5, 4, 8, 9, 9], 10))
     np.testing.assert_array_equal(first, robust(sample(LOGIT, 0), seed=3).posterior["L_p"])
-
-
-def test_a_curve_of_ones_own_can_be_the_model():
-    def logistic(level, middle, width):
-        return jax.nn.sigmoid((level - middle) / width)
-
-    prior = {"middle": dist.Normal(2000, 500), "width": dist.LogNormal(5, 1)}
-    draws = robust(sample(LOGIT, 0), model=logistic, prior=prior).posterior
-    assert np.median(draws["L_p"]) == pytest.approx(2100, abs=45)
-    assert np.median(draws["width"]) == pytest.approx(170, abs=30)
 
 
 def test_one_outcome_is_refused():

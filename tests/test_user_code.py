@@ -238,7 +238,7 @@ def test_arviz_can_scale_the_prior():
 
 
 def test_links_are_ranked_alike_whatever_scale_arviz_is_set_to():
-    links = ["logit", "cauchit"]
+    links = ["logit", "probit"]
     expected = bq.compare_links(DATA, 0.5, links=links).elpd_loo
     with az.rc_context({"stats.ic_scale": "deviance"} if "stats.ic_scale" in az.rcParams else {}):
         assert bq.compare_links(DATA, 0.5, links=links).elpd_loo.equals(expected)

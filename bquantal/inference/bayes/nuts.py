@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 from numpyro import diagnostics
 from numpyro.infer import NUTS
+from numpyro.infer.util import ParamInfo
 from scipy.special import ndtri
 from tqdm import tqdm
 
@@ -141,18 +142,25 @@ def _chain(
         return -(sum(draw.log_prior.values()) + draw.adjustment + fit)
 
     kernel = NUTS(
-        potential_fn=jax.jit(potential),
+        potential_fn=potential,
         target_accept_prob=acceptance,
         step_size=0.5,
         forward_mode_differentiation=likelihood.needs_forward_mode,
     )
 
-    def transition(_: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
-        state = kernel.sample(carry[0], (), {})
+    def transition(index: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
+        state, is_probe = carry[0], index < 0
+        # A probe has no momentum, so it stays where it is and learns the potential there.
+        spread = jnp.where(is_probe, 0, state.adapt_state.mass_matrix_sqrt)
+        adaptation = state.adapt_state._replace(mass_matrix_sqrt=spread)
+        new = kernel.sample(state._replace(adapt_state=adaptation), (), {})
+        probed = state._replace(potential_energy=new.potential_energy, z_grad=new.z_grad)
+        state = lax.cond(is_probe, lambda: probed, lambda: new)
         return state, carry[1] | state.diverging
 
     def step(state: Any, _: None) -> tuple[Any, tuple[Array, dict[str, Array]]]:
-        state, diverging = lax.fori_loop(0, thinning, transition, (state, jnp.zeros((), bool)))
+        first = -jnp.int32(state.i == 0)
+        state, diverging = lax.fori_loop(first, thinning, transition, (state, jnp.zeros((), bool)))
         stats = {
             "diverging": diverging,
             "energy": state.energy,
@@ -163,7 +171,9 @@ def _chain(
         }
         return state, (point(state.z), stats)
 
-    state = kernel.init(jax.random.key(seed, impl="threefry2x32"), warmup, start)
+    # Left to find the potential at the start, `init` would compile the whole model a second time.
+    unknown: Any = ParamInfo(start, jnp.full((), jnp.inf, start.dtype), jnp.zeros_like(start))
+    state = kernel.init(jax.random.key(seed, impl="threefry2x32"), warmup, unknown)
     kept = lax.scan(step, state, length=warmup + draws)[1]
     points, stats = jax.tree.map(lambda values: values[warmup:], kept)
     return points, jax.vmap(coordinates.draw_at)(points)._replace(unreported=None), stats
