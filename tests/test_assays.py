@@ -297,11 +297,21 @@ def test_shared_controls_count_once_in_a_pooled_posterior():
     assert result.observed_data["responses"].sum() == SHARING.responses.sum()
 
 
-def test_scatter_among_pooled_groups_is_judged_by_one_test():
-    counts = {f"g{i}": [2, 5, 10, 15, 18] for i in range(10)} | {"odd": [2, 11, 6, 18, 17]}
-    data = in_groups(**counts)
+def test_scatter_among_pooled_groups_is_judged_by_one_test(monkeypatch):
+    def stop(coordinates, likelihood, *_):
+        raise InterruptedError(likelihood.model.is_beta_binomial, coordinates.shared)
+
+    def sampled_model(data):
+        with pytest.raises(InterruptedError) as stopped:
+            bq.posterior(data, log=True, pool=True)
+        return stopped.value.args
+
+    monkeypatch.setattr("bquantal.inference.bayes.nuts.run", stop)
+    even, odd = [2, 5, 10, 15, 18], [2, 11, 6, 18, 17]
+    data = in_groups(**{f"g{i}": even for i in range(23)}, odd=odd)
     assert bq.fit(data, log=True)["odd"].dispersion > 1
-    assert "correlation" not in bq.posterior(data, log=True, pool=True, pointwise=False).posterior
+    assert sampled_model(data) == (False, ())
+    assert sampled_model(in_groups(a=odd, b=odd, c=odd)) == (True, ("correlation",))
 
 
 @pytest.mark.parametrize("inert", [[1, 0, 0, 0, 0], [1, 0, 1, 0, 0]])

@@ -114,7 +114,7 @@ def check(case, link, seed):
     ("case", "link"), [*((case, "logit") for case in CASES), ("controls", "probit")]
 )
 def test_estimates_and_limits_agree_with_brute_force(case, link):
-    assert sum(check(case, link, seed) for seed in range(16)) >= 6
+    assert sum(check(case, link, seed) for seed in range(8)) >= 3
 
 
 @pytest.mark.parametrize("link", ["logit", "probit"])

@@ -202,14 +202,14 @@ def test_extra_scatter_widens_the_interval_unless_that_is_turned_off(model, meth
 
 @pytest.mark.parametrize(("model", "method"), COSTLY)
 def test_controls_a_ceiling_scatter_and_an_absolute_p_together(model, method):
-    counts = {"floor": 0.2, "ceiling": 0.9, "controls": True, "scatter": 0.8}
-    shifts = (1, 2) if "pooled" in method else (1,)
+    # Pooled groups with scatter are slow to sample. test_assays.py sees that they get its model.
+    shifts, scatter = ((1, 2), 0) if "pooled" in method else ((1,), 0.8)
+    counts = {"floor": 0.2, "ceiling": 0.9, "controls": True, "scatter": scatter}
     answer = run(model, method, "all", 0.55, shifts, counts, ceiling=0.9, absolute=True)
     require_near(answer.table, true_level(0.5, shifts))
     assert [answer.floor, answer.ceiling] == pytest.approx([0.2, 0.9], abs=0.02)
-    assert answer.says & {"widened", "beta-binomial"}
-    # Binomial rows would give 0.11.
-    assert (half_widths(answer.table) > 0.15).all()
+    is_wide = half_widths(answer.table).min() > 0.15
+    assert is_wide == bool(answer.says & {"widened", "beta-binomial"}) == bool(scatter)
 
 
 @pytest.mark.parametrize("method", ["mle", "mrr1", "posterior", "robust posterior"])
@@ -246,9 +246,19 @@ def test_a_link_beside_a_model_is_refused(call):
         ),
         (lambda: bq.posterior(assay(), model=logistic, prior=OWN_PRIOR | {"top": 1}), "'top'"),
         (lambda: bq.mrr1(assay()).quantile(interval="profile"), "interval is 'profile'"),
-        (lambda: bq.fit(assay(), model=logistic, log=True).quantile(interval="fieller"), "fieller"),
-        (lambda: bq.mrr1(assay(shifts=(1, 2))).potency(), "potency"),
-        (lambda: bq.fit(assay(shifts=(1, 2))).quantile(interval="exact"), "interval is 'exact'"),
+        (
+            lambda: bq.fit(assay(controls=True), model=logistic, log=True).quantile(
+                interval="fieller"
+            ),
+            "fieller",
+        ),
+        (lambda: bq.mrr1(assay(shifts=(1, 2))).potency(), "Potency"),
+        (
+            lambda: bq.fit(assay(shifts=(1, 2), controls=True), log=True).quantile(
+                interval="exact"
+            ),
+            "interval is 'exact'",
+        ),
         (lambda: bq.fit(assay(), model=lambda x, floor=0.1: floor + 0 * x, floor=0.1), "floor is"),
     ],
 )

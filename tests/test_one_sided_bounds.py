@@ -1,6 +1,6 @@
 """One-sided bounds by r*, against a SciPy implementation and against simulation."""
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 import oracles
 import pytest
@@ -55,10 +55,14 @@ def bounds(fit, p, confidence=0.95):
     return np.array([fit.quantile(p, confidence, side=s)[s][0] for s in ("lower", "upper")])
 
 
-@pytest.mark.parametrize("link", ["cloglog", "cauchit"])
-def test_bounds_lie_where_an_independent_r_star_is_normal(link):
+# A user's link, which is the cloglog.
+OWN = bq.Link(lambda z: jnp.log(-jnp.expm1(-jnp.exp(z))), lambda z: -jnp.exp(z), log_concave=True)
+
+
+@pytest.mark.parametrize(("link", "law"), [(OWN, "cloglog"), ("cauchit", "cauchit")])
+def test_bounds_lie_where_an_independent_r_star_is_normal(link, law):
     fit = bq.fit(SMALL, link)
-    found = [r_star(link, SMALL, bound, 0.9) for bound in bounds(fit, 0.9)]
+    found = [r_star(law, SMALL, bound, 0.9) for bound in bounds(fit, 0.9)]
     assert found == pytest.approx([-Z, Z], abs=2e-4)
 
 
@@ -108,11 +112,6 @@ def test_units_direction_logs_and_rows_do_not_matter():
         bounds(bq.fit(specimens), 0.99),
     ):
         assert found == pytest.approx(expected, rel=1e-5)
-
-
-def test_a_users_link_gets_the_same_bounds():
-    own = bq.Link(jax.nn.log_sigmoid, lambda z: jax.nn.log_sigmoid(-z), log_concave=True)
-    assert bounds(bq.fit(SMALL, own), 0.99) == pytest.approx(bounds(bq.fit(SMALL), 0.99), rel=1e-5)
 
 
 def test_a_dispersion_of_four_is_a_quarter_of_the_trials():

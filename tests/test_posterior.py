@@ -174,7 +174,7 @@ def test_a_bad_run_is_never_silent(monkeypatch):
 def test_chains_in_different_modes_are_noticed():
     points, calm = np.random.default_rng(0).normal(size=(4, 1000, 1)), np.zeros((4, 1000), bool)
     assert not nuts._trouble(points, {}, calm)
-    assert "R-hat" in nuts._trouble(points + [[[9]], [[9]], [[0]], [[0]]], {}, calm)
+    assert "R-hat" in nuts._trouble(points + np.reshape([9, 9, 0, 0], (4, 1, 1)), {}, calm)
 
 
 def test_extra_scatter_turns_the_model_beta_binomial():

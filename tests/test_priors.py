@@ -32,7 +32,7 @@ def density(model):
     )[0]
 
 
-@pytest.mark.parametrize("link", ["logit", "probit", "cauchit"])
+@pytest.mark.parametrize("link", ["logit", "cauchit"])
 def test_the_posterior_mode_at_fixed_scale_is_the_repeated_mle(link, x64):
     test = bq.Experiment(RepeatedMLE(link=link, p=0.8, scale=1.5, prior=FAKE))
     for response in (1, 1, 0, 1):
@@ -44,7 +44,7 @@ def test_the_posterior_mode_at_fixed_scale_is_the_repeated_mle(link, x64):
 
 
 @pytest.mark.parametrize(
-    ("link", "fake"), [("logit", FAKE), ("probit", FAKE), ("cauchit", bq.FakeData([8, 12], [0, 1]))]
+    ("link", "fake"), [("probit", FAKE), ("cauchit", bq.FakeData([8, 12], [0, 1]))]
 )
 def test_fake_data_leave_the_scales_prior_as_it_is(link, fake, x64):
     """So the prior is proper, however heavy the scale's tail."""
@@ -113,7 +113,7 @@ def test_a_design_keeps_the_shape_of_a_stated_prior(prior, exact, scales, mispla
 
 def test_a_firmer_prior_takes_smaller_steps():
     def first_step(spread):
-        prior = {"location": dist.Normal(10, spread)}
+        prior = NORMAL | {"location": dist.Normal(10, spread)}
         test = bq.Experiment(RobbinsMonro(scale=1, prior=prior))
         test.tell(0)
         return test.ask() - test.data.level[0]

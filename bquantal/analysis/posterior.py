@@ -119,7 +119,8 @@ def posterior(
         scale=scale,
         **curve,
     )
-    warmup, is_one_run = 300 if model is None else 1000, pool or curves < 2
+    warmup = nuts.SHORT_WARMUP if model is None else nuts.LONG_WARMUP
+    is_one_run = pool or curves < 2
     settings = nuts.Settings(chains, draws, warmup, progress and is_one_run)
     request = Request(p, bool(absolute), settings, pointwise)
     with on_device(device):

@@ -21,6 +21,8 @@ from bquantal.core.compiling import compiled
 from bquantal.core.devices import in_this_threads_place
 
 MAX_R_HAT, MIN_ESS = 1.01, 400
+# The short one is for coordinates that are already of about unit size in the posterior.
+SHORT_WARMUP, LONG_WARMUP = 300, 1000
 # Each attempt's target acceptance rate and thinning.
 _ATTEMPTS = ((0.88, 1), (0.97, 2), (0.995, 4))
 # With more coordinates than this, a second attempt rescales them but does not turn them.

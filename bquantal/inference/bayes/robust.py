@@ -76,7 +76,8 @@ def mixed(
         )
     fit = Mrr1(model.problem)
     starts, of_mixing = random.uniform(-2, 2, (request.settings.chains, 1)), _MixingModel.of(fit)
-    run = nuts.run(of_mixing, of_mixing, starts, request.settings, random)
+    settings = request.settings._replace(warmup=nuts.SHORT_WARMUP)
+    run = nuts.run(of_mixing, of_mixing, starts, settings, random)
     mixing = run.values["mixing"]
     parameters = {name: values for name, values in sample.posterior.items() if name != "L_p"}
     ends = model.problem.asymptotes.filled({n: x[:, None] for n, x in parameters.items()})
