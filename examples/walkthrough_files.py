@@ -23,11 +23,11 @@ def initiators(random):
 
 
 def panel(random):
-    """V50 is 510 m/s, with a standard deviation of 12. The gun misses its aim by about 5."""
+    """V50 is 510 m/s, with a standard deviation of 15. The gun misses its aim by about 5."""
     aimed, rows = 500, []
     for shot in range(1, 23):
         measured, fair = round(random.normal(aimed, 5)), shot not in (6, 15)
-        through = not fair or measured > random.normal(510, 12)
+        through = not fair or measured > random.normal(510, 15)
         rows.append(f"{shot},{aimed},{measured},{'CP' if through else 'PP'},{'NY'[fair]}")
         aimed += fair * (-15 if through else 15)
     heading = "Shot,Aimed velocity (m/s),Measured velocity (m/s),Result,Fair hit"
