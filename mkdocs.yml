@@ -2,30 +2,42 @@ site_name: bquantal
 theme: readthedocs
 nav:
   - index.md
-  - run-a-test.md
-  - confidence.md
-  - assays.md
-  - files.md
-  - covariates.md
-  - model-free.md
-  - priors.md
-  - model-robust.md
-  - designs.md
-  - robust-design.md
-  - staircases.md
-  - fixed-assays.md
-  - which-design.md
-  - studies.md
-  - reports.md
-  - plots.md
-  - command-line.md
-  - cache.md
-  - gpu-and-clusters.md
-  - performance.md
-  - methods.md
-  - journal.md
-  - architecture.md
-  - api.md
+  - Walk-throughs:
+      - walkthroughs/all-fire.md
+      - walkthroughs/v50.md
+      - walkthroughs/fatigue-limit.md
+      - walkthroughs/lc50.md
+      - walkthroughs/detection-limit.md
+      - walkthroughs/threshold.md
+  - Sequential tests:
+      - run-a-test.md
+      - confidence.md
+      - which-design.md
+      - designs.md
+      - robust-design.md
+      - staircases.md
+  - Analysis:
+      - files.md
+      - assays.md
+      - covariates.md
+      - model-free.md
+      - model-robust.md
+      - priors.md
+  - Planning:
+      - studies.md
+      - fixed-assays.md
+  - Output:
+      - reports.md
+      - plots.md
+  - Reference:
+      - command-line.md
+      - performance.md
+      - cache.md
+      - gpu-and-clusters.md
+      - methods.md
+      - journal.md
+      - architecture.md
+      - api.md
 validation:
   anchors: warn
 plugins:

@@ -74,10 +74,10 @@ def plot(mse):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="three sizes, 8 data sets each")
+    parser.add_argument("--quick", action="store_true", help="two sizes, 3 data sets each")
     quick = parser.parse_args().quick
-    sizes = [100, 1600, 25_600] if quick else [100, 400, 1600, 6400, 25_600]
-    fits = simulate(sizes, 8 if quick else 200)
+    sizes = [100, 1600] if quick else [100, 400, 1600, 6400, 25_600]
+    fits = simulate(sizes, 3 if quick else 200)
     mse = fits[ERRORS].mean()
     scaled = mse.mul(mse.index.get_level_values("n"), axis=0)
     print("n * mean squared error", scaled.round(2).to_string(), sep="\n")

@@ -1,11 +1,11 @@
-"""The README's figure: a simulated sequential test, and a robust fit of made-up armour data."""
+"""The manual's first figure: a simulated test, and a robust fit of made-up armour data."""
 
 import matplotlib.pyplot as plt
 import numpy as np
 
 import bquantal as bq
 
-design = bq.designs.Bayesian(p=0.9, location=8, scale=1.5, link="probit")
+design = bq.designs.Bayesian(p=0.9, location=8, scale=1)
 test = bq.Experiment(design, level_name="current", unit="mA", outcomes=("fire", "no fire"))
 for threshold in np.random.default_rng(3).normal(10, 1, 40):
     test.tell(test.ask() > threshold)

@@ -1,4 +1,9 @@
-"""Sellke's "Repeated-MLE procedures for stochastic approximation": five figures and its claims."""
+"""Sellke's "Repeated-MLE procedures for stochastic approximation": five figures and its claims.
+
+Saves sellke.png. `--quick` draws only that.
+"""
+
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -114,6 +119,8 @@ def limits():
 
 
 figures()
-escape()
-influence()
-limits()
+print("Saved sellke.png")
+if "--quick" not in sys.argv:
+    escape()
+    influence()
+    limits()

@@ -1,7 +1,7 @@
 """Ten designs on the same specimens, under wrong curves and bad guesses.
 
 Prints the tables of docs/which-design.md, and saves which-design.png in the current folder.
-`--quick` tries three designs on a few tests.
+`--quick` tries two designs on the probit curve, without intervals.
 """
 
 import sys
@@ -30,10 +30,13 @@ GUESSES = {"right": (10, 1), "wide": (7, 3), "narrow": (12, 1 / 3), "far": (20, 
 def run_study(p):
     designs = {
         name: getattr(bq.designs, name)(p=p, link="probit", location=10, scale=1)
-        for name in (["RepeatedMLE", "Joseph", "Bruceton"] if QUICK else NAMES)
+        for name in (["Neyer", "Joseph"] if QUICK else NAMES)
     }
-    options = {"replications": 200} if QUICK else {"replications": 2000, "confidence": 0.9}
-    table = bq.compare(designs, TRUTHS, 40, guesses=GUESSES, every=40, **options).table
+    truths = {"probit": TRUTHS["probit"]} if QUICK else TRUTHS
+    options = {"replications": 2000, "confidence": 0.9, "every": 40}
+    if QUICK:
+        options = {"replications": 1000}
+    table = bq.compare(designs, truths, 40, guesses=GUESSES, **options).table
     table["ratio"] = table.rmse / (table.rmse - table.excess_rmse)
     return table
 

@@ -66,6 +66,16 @@ def shared():
 
 
 @pytest.fixture
+def scratch_folder(tmp_path, monkeypatch):
+    """For code that writes files and draws figures as a user's would."""
+    from matplotlib import pyplot
+
+    monkeypatch.chdir(tmp_path)
+    yield
+    pyplot.close("all")
+
+
+@pytest.fixture
 def x64():
     with jax.enable_x64(True):
         yield

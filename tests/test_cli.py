@@ -13,7 +13,7 @@ import pytest
 from scipy import special, stats
 
 import bquantal as bq
-from bquantal.cli import main
+from bquantal.cli import cli, main
 
 ASSAY = "dose,dead,n\n1,2,20\n2,7,20\n3,13,20\n4,18,20\n"
 GROUPS = "dose,dead,n,group\n" + "".join(
@@ -241,6 +241,12 @@ def test_a_formula_brings_in_its_columns(run):
     assert_same(found["contrast"], fit.contrast(0.9, at={"batch": "b"}, versus={"batch": "雌性"}))
     assert_same(found["tests"], fit.tests().reset_index())
     assert_same(found["coefficients"], fit.coefficients().reset_index())
+
+
+def test_a_formula_that_names_the_level_is_told_so(tmp_path):
+    (file := tmp_path / "assay.csv").write_text("dose,dead,n\n1,2,20\n2,7,20\n3,13,20\n")
+    with pytest.raises(bq.InputError, match=r"'dose' is named as a covariate.*leave it out"):
+        cli(["fit", str(file), "--location", "dose"], standalone_mode=False)
 
 
 def test_a_posteriors_tables_come_from_the_draws_that_it_saves(run):

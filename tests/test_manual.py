@@ -1,71 +1,48 @@
-"""Every snippet of the README and the manual, and every example, runs."""
+"""Every snippet of the README and the manual runs."""
 
 import re
-import runpy
-import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
-from matplotlib import pyplot
+from pages import ROOT, blocks, run_command, run_python
 
-from bquantal.cli import cli
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 
-ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-pytestmark = [pytest.mark.manual, pytest.mark.filterwarnings("ignore::FutureWarning")]
-
-
-def snippets(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
-
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    yield
-    pyplot.close("all")
-
-
-@pytest.mark.parametrize("page", [p for p in PAGES if snippets(p, "python")], ids=lambda p: p.stem)
-def test_python_snippets(page):
-    exec(compile("\n".join(snippets(page, "python")), str(page), "exec"), {"__name__": "__main__"})
-
-
-def test_command_line_snippets():
-    script = "\n".join(snippets(ROOT / "docs/command-line.md", "sh"))
-    printed = ""
-    for line in filter(None, script.splitlines()):
-        program, *arguments = shlex.split(line, comments=True)
-        if program != "bquantal":
-            subprocess.run(["bash", "-ec", line], check=True)
-            continue
-        # In this process, so that each command need not import and trace everything again.
-        result = CliRunner().invoke(cli, arguments, catch_exceptions=False)
-        assert result.exit_code == 0, result.output
-        printed += result.output
-    for expected in (
-        "Logit fit in ln(level)",
-        "takes back run 1",
-        "langlie",
-        "runs: a 95% interval",
-    ):
-        assert expected in printed
-    assert Path("assay.png").stat().st_size > 10_000
-
-
-# test_paper.py checks the same results.
-EXAMPLES = [
-    pytest.param(path, marks=[pytest.mark.slow] * (path.stem == "sellke"), id=path.stem)
-    for path in sorted(ROOT.glob("examples/*.py"))
+pytestmark = [
+    pytest.mark.manual,
+    pytest.mark.usefixtures("scratch_folder"),
+    pytest.mark.filterwarnings("ignore::FutureWarning"),
 ]
 
 
-@pytest.mark.parametrize("example", EXAMPLES)
-def test_examples(example, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", [str(example), "--quick"])
-    runpy.run_path(str(example), run_name="__main__")
-    assert capsys.readouterr().out
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.stem)
+def test_python_snippets(page):
+    run_python(page)
+
+
+@pytest.mark.parametrize(
+    ("page", "place", "expected"),
+    [
+        ("command-line", 0, "Logit fit in ln(level)"),
+        ("command-line", 1, "takes back run 1"),
+        ("command-line", 2, "runs: a 95% interval"),
+        ("run-a-test", 0, "Plate 7"),
+    ],
+)
+def test_commands(page, place, expected):
+    page = DOCS / f"{page}.md"
+    for table in blocks(page, "csv"):
+        Path("assay.csv").write_text(table)
+    lines = blocks(page, "sh")[place].replace("\\\n", "").splitlines()
+    printed = "".join(run_command(line, typed="CP\nPP\nquit\n") for line in lines)
+    assert expected in printed
+    assert "Error" not in printed
+
+
+def test_every_page_is_in_the_contents():
+    pages = {page.relative_to(DOCS).as_posix() for page in DOCS.rglob("*.md")}
+    assert set(re.findall(r"\S+\.md", (ROOT / "mkdocs.yml").read_text("utf-8"))) == pages
+    listed = re.findall(r"\(docs/(\S+?\.md)", (ROOT / "README.md").read_text("utf-8"))
+    # The API page is empty until mkdocs fills it.
+    assert set(listed) == pages - {"api.md"}

@@ -379,6 +379,10 @@ class GroupedFit(Summarised):
         if formulas := self._options.formulas and self._options.formulas.description:
             lines.append(f"Each has {formulas}.")
         lines += ["The group of controls serves each of them."] * self._groups.share_controls
+        fits = self._fitted(self._alone).values()
+        if agreed := sum(bool(fit.inference.problem.set_aside) for fit in fits):
+            where = "each group" if agreed == len(self) else f"{agreed:,} of the groups"
+            lines.append(f"In {where}, the controls agree with the curve and are left out.")
         pooled = unused_covariates(self.data, self._options)
         return [*lines, *(note.sentence for note in pooled), *self.data.describe_source()]
 

@@ -157,7 +157,7 @@ class SequentialFit(Fit):
     def _scatter_note(self) -> Note:
         if not self._is_link or self.inference.problem.options.dispersion:
             return super()._scatter_note()
-        return Note("calibrated", "limits are calibrated to a sequential design")
+        return Note("calibrated", "by default, limits are calibrated to the sequential design")
 
 
 def _labelled(table: pd.DataFrame) -> pd.DataFrame:

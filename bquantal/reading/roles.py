@@ -149,7 +149,15 @@ def _level(sheet: Sheet, roles: Roles, request: Request) -> int:
             if sheet.columns[i].holds_numbers and not headings.suggests(sheet.header[i], "trials")
         ]
         others.sort(key=lambda i: patterns.is_running(sheet.columns[i]))
-        raise _none_found(sheet, others, "level", "", request)
+        taken = [sheet.header[i] for i in roles.covariates.values()]
+        like = [name for name in taken if headings.suggests(name, "level")]
+        if like and not others:
+            raise InputError(
+                f"{like[0]!r} is named as a covariate, but no other column could be the level.",
+                advice="Every curve has the level already: leave it out of covariates and formulas",
+            )
+        hint = f" {like[0]!r} is named as a covariate, so it is not the level." if like else ""
+        raise _none_found(sheet, others, "level", hint, request)
     return chosen
 
 

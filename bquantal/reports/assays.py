@@ -111,7 +111,8 @@ def _details(fit: Any, one: Any, request: Request) -> Iterator[Block]:
         yield from groups.details(fit, one, request)
         return
     if isinstance(fit, ModelFreeFit):
-        yield table_of(fit.working_table, "The method's working", digits=6)
+        # Dixon and Mood's N is the sum of their n.
+        yield table_of(fit.working_table, "The method's working", {"i": "i", "n": "n"}, digits=6)
         yield from map(Text, fit.working_lines())
         return
     model = getattr(fit, "parametric", fit)
