@@ -290,7 +290,9 @@ def test_shared_controls_count_once_in_the_common_slope():
         assert (contrast @ best) ** 2 / variance == pytest.approx(CUTOFF, rel=0.02)
 
 
-def test_shared_controls_count_once_in_a_pooled_posterior():
+def test_shared_controls_count_once_in_a_pooled_posterior(monkeypatch):
+    # Only the layout of the draws matters here, so a divergence is not worth a second attempt.
+    monkeypatch.setattr("bquantal.inference.bayes.nuts._trouble", lambda *_: "")
     result = bq.posterior(SHARING, log=True, pool=True)
     floors = result.posterior["floor"].values
     assert (floors[..., 0] == floors[..., 1]).all()

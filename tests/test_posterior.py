@@ -119,7 +119,7 @@ def test_every_public_data_set_samples_well(shared):
         result = bq.posterior(data, pointwise=False)
         require_good_chains(result)
         if len(data.group_names) < 2 and path.stem != "no_overlap_17":
-            fitted = bq.fit(data).quantile(0.5, 0.8).iloc[0]
+            fitted = bq.fit(data).quantile(0.5, 0.8, interval="profile").iloc[0]
             assert fitted.lower < np.median(draws(result)) < fitted.upper, path.stem
 
 
