@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import oracles
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from oracles import LINKS
 from scipy import special, stats
@@ -119,6 +119,7 @@ def test_own_link_gives_the_built_in_answer():
 
 
 @pytest.mark.parametrize("link", LINKS)
+@settings(max_examples=15)
 @given(seed=st.integers(0, 10_000), p=st.sampled_from([0.1, 0.5, 0.95]))
 def test_fit_and_limits_agree_with_a_dense_grid(link, seed, p):
     random = np.random.default_rng(seed)

@@ -154,7 +154,7 @@ def test_a_curve_of_a_dose_has_no_negative_limit():
 
     model = bq.Model(quantal_linear, bounds={"background": (0, 1), "rate": (0, np.inf)})
     data = bq.Data([0, 25, 50, 100], [2, 3, 5, 8], 25)
-    prior = {"background": dist.Beta(1, 5), "rate": dist.LogNormal(-5, 2)}
+    prior = {"background": dist.Uniform(0, 0.4), "rate": dist.LogNormal(-5, 2)}
     result = bq.posterior(data, 0.1, model=model, prior=prior, chains=8, draws=500)
     assert result.posterior["rate"].shape == (8, 500)
     sampled = bq.summary(result, side="lower").table

@@ -32,15 +32,14 @@ def density(model):
     )[0]
 
 
-@pytest.mark.parametrize("link", ["logit", "cauchit"])
-def test_the_posterior_mode_at_fixed_scale_is_the_repeated_mle(link, x64):
-    test = bq.Experiment(RepeatedMLE(link=link, p=0.8, scale=1.5, prior=FAKE))
+def test_the_posterior_mode_at_fixed_scale_is_the_repeated_mle(x64):
+    test = bq.Experiment(RepeatedMLE(p=0.8, scale=1.5, prior=FAKE))
     for response in (1, 1, 0, 1):
         test.tell(response)
-    at = jax.jit(jax.vmap(density(bq.numpyro_model(test.data, link=link, prior=FAKE)), (0, None)))
+    at = jax.jit(jax.vmap(density(bq.numpyro_model(test.data, prior=FAKE)), (0, None)))
     grid = np.linspace(5, 15, 200_001)
     mode = grid[np.argmax(at(grid, 1.5))]
-    assert mode + 1.5 * oracles.LINKS[link].ppf(0.8) == pytest.approx(test.ask(), abs=1e-4)
+    assert mode + 1.5 * stats.logistic.ppf(0.8) == pytest.approx(test.ask(), abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -95,16 +95,22 @@ def test_a_design_is_run_as_it_is_now():
         assert bq.simulate(Staircase(), lambda _: 0.0, 5, 2).estimate.tolist() == [5 * step] * 2
 
 
+def power_prior(middle=10.0, spread=5.0):
+    location = numpyro.sample("location", dist.Normal(middle, spread))
+    numpyro.sample("scale", dist.LogNormal(0, 0.5))
+    with handlers.scale(scale=0.01):
+        numpyro.sample("earlier", dist.Normal(location, 0.5), obs=15.0)
+
+
 def test_a_prior_is_run_as_it_is_now():
     def prior():
-        numpyro.sample("location", dist.Normal(middle, 0.01))
-        numpyro.sample("scale", dist.LogNormal(0, 0.5))
+        power_prior(middle, 0.01)
 
     for middle in 9.0, 11.0:
         found = bq.posterior(DATA, prior=prior).posterior["L_p"].median()
-        first_level = bq.Experiment(bq.designs.Bayesian(prior=prior, rule="median")).ask()
+        on_grid = bq.Experiment(bq.designs.Bayesian(prior=prior)).estimate().estimate[0]
         drawn = bq.truths.from_prior(prior).location.mean()
-        assert [found, first_level, drawn] == pytest.approx([middle] * 3, abs=0.02)
+        assert [found, on_grid, drawn] == pytest.approx([middle] * 3, abs=0.02)
 
 
 @pytest.mark.parametrize("truth", [lambda x: 1 / (1 + np.exp(-x)), lambda x: 0.2 if x < 3 else 0.8])
@@ -117,13 +123,8 @@ def logistic(level, middle=10.0, width=1.0):
     return jax.nn.sigmoid((level - middle) / width)
 
 
-def normal_prior():
-    numpyro.sample("location", NORMAL["location"])
-    numpyro.sample("scale", NORMAL["scale"])
-
-
 def test_what_holds_a_users_code_can_be_sent_to_another_process():
-    fit, design = bq.fit(DATA, model=logistic), bq.designs.Bayesian(prior=normal_prior)
+    fit, design = bq.fit(DATA, model=logistic), bq.designs.Bayesian(prior=power_prior)
     assert pickle.loads(pickle.dumps(fit)).quantile().equals(fit.quantile())
     copy = pickle.loads(pickle.dumps(design))
     assert bq.Experiment(copy).ask() == bq.Experiment(design).ask()
@@ -146,13 +147,6 @@ def test_a_users_jax_settings_do_not_reach_our_programs():
     ):
         strict = answers()
     assert strict == answers()
-
-
-def power_prior():
-    location = numpyro.sample("location", dist.Normal(10, 5))
-    numpyro.sample("scale", dist.LogNormal(0, 0.5))
-    with handlers.scale(scale=0.01):
-        numpyro.sample("earlier", dist.Normal(location, 0.5), obs=15.0)
 
 
 def test_a_scaled_site_counts_for_its_share():
@@ -218,27 +212,22 @@ def test_our_model_with_a_users_curve_has_its_bounds_and_can_be_conditioned():
 
 def test_posteriors_from_several_threads():
     def median(seed):
-        return float(bq.posterior(DATA, prior=normal_prior, seed=seed).posterior["L_p"].median())
+        return float(bq.posterior(DATA, prior=NORMAL, seed=seed).posterior["L_p"].median())
 
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(median, range(3))) == list(map(median, range(3)))
 
 
-@pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")
 def test_arviz_can_scale_the_prior():
-    result = bq.posterior(DATA, prior=normal_prior)
+    result = bq.posterior(DATA, prior=NORMAL)
     location, scale = (result.posterior[name].values for name in ("location", "scale"))
     exact = stats.norm.logpdf(location, 10, 2) + stats.lognorm.logpdf(scale, 0.5)
     assert np.ptp(sum(result.log_prior.data_vars.values()).values - exact) < 1e-6
-    if hasattr(az, "psense_summary"):
-        sensitivity = az.psense_summary(result, var_names=["location"])["prior"].iloc[0]
-    else:
-        sensitivity = az.psens(result, component="prior", var_names=["location", "scale"]).location
-    assert 0 <= sensitivity < 0.05
+    assert 0 <= az.psense_summary(result, var_names=["location"])["prior"].iloc[0] < 0.05
 
 
 def test_links_are_ranked_alike_whatever_scale_arviz_is_set_to():
     links = ["logit", "probit"]
     expected = bq.compare_links(DATA, 0.5, links=links).elpd_loo
-    with az.rc_context({"stats.ic_scale": "deviance"} if "stats.ic_scale" in az.rcParams else {}):
+    with az.rc_context({"stats.ic_scale": "deviance"}):
         assert bq.compare_links(DATA, 0.5, links=links).elpd_loo.equals(expected)

@@ -197,7 +197,6 @@ class Sites:
         if is_two and (inverted := InvertedSites.of(self.constrainer(draws), frame, free, pair)):
             return inverted
         random = np.random.default_rng(1)
-        # In batches of a size that is compiled already.
         batches = [self.draw(random, _DRAWS).values for _ in range(_TABULATED_DRAWS // _DRAWS)]
         return Tabulated.of(np.hstack([in_standard_units(frame, each) for each in batches]))
 
@@ -245,10 +244,16 @@ def _independent(distributions: Mapping[str, Any]) -> None:
 
 
 @compiled
-def _draw_each(sampler: Traced, seed: Any, count: int) -> tuple[Draws, Array]:
+def _draw_batch(sampler: Traced, seed: Any, first: Any) -> tuple[Draws, Array]:
     # A design starts from these draws, so other keys would move the levels of stored tests.
-    keys = jax.random.split(jax.random.key(seed, impl="threefry2x32"), count)
-    return jax.vmap(sampler)(jax.random.key_data(keys))
+    key_of = partial(jax.random.fold_in, jax.random.key(seed, impl="threefry2x32"))
+    return jax.vmap(sampler)(jax.random.key_data(jax.vmap(key_of)(first + jnp.arange(_DRAWS))))
+
+
+def _draw_each(sampler: Traced, seed: Any, count: int) -> tuple[Draws, Array]:
+    """In batches of one size, so that no count costs a compile."""
+    batches = [_draw_batch(sampler, seed, first) for first in np.arange(0, count or 1, _DRAWS)]
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *batches)
 
 
 def _draws(sampler: Traced, random: np.random.Generator, count: int) -> Draws:
