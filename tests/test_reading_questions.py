@@ -19,6 +19,7 @@ SHOTS = pd.DataFrame(
     {"Shot": range(1, 13), "Velocity (ft/s)": AIMED, "Result": [0, 0, 1, 0, 0, 1, 1, 1, 0, 0, 1, 0]}
 )
 ASSAY = pd.DataFrame({"dose": [1, 2, 4, 8] * 2, "dead": [2, 7, 14, 19, 3, 6, 13, 18], "n": 20})
+TALLY = pd.DataFrame({"dose": [1, 1, 2, 2, 4, 4], "dead": [1, 0] * 3, "n": [3, 17, 9, 11, 18, 2]})
 HALVES = np.repeat([0, 1], 4)
 
 
@@ -67,6 +68,19 @@ QUESTIONS = {
     ),
     "total": pd.DataFrame({"level": AIMED, "result": SHOTS["Result"], "total": 12}),
     "Cq": pd.DataFrame({"SQ": [1, 1, 3, 3, 9], "Cq": [40, 40, 37.5, None, 33.1]}),
+    "Dead48": ASSAY.assign(Dead48=[9, 9, 15, 20, 4, 12, 14, 18]),
+    "Unit": ASSAY.assign(Unit=["ug/L"] + ["mg/L"] * 7),
+    "Missing": ASSAY.assign(Missing=[0, 1, 0, 0, 0, 0, 3, 0]),
+    "Invalid": ASSAY.assign(Invalid=[0, 1, 0, 0, 0, 0, 2, 0]),
+    "Valid replicates": ASSAY.assign(**{"Valid replicates": [20, 19, 20, 20, 18, 20, 20, 20]}),
+    "Used in V50": SHOTS.assign(**{"Used in V50": list("YNYYNNYNNYYN")}),
+    "Remarks": SHOTS.assign(Remarks=marked({3: "too close to edge", 5: "do not include"})),
+    "Valid (1=yes)": SHOTS.assign(**{"Valid (1=yes)": marked({3: 0}, 1)}),
+    "practice.thisN": SHOTS.assign(**{"practice.thisN": marked({0: 0, 1: 1, 2: 2})}),
+    "subject": SHOTS.assign(subject=np.repeat([1, 2], 6)),
+    "Target": SHOTS.assign(Target=["N1", "N2", "N2"] * 4),
+    "Freq": TALLY.rename(columns={"n": "Freq"}),
+    "n": TALLY,
     "speed": pd.DataFrame({"speed": ["1,432", "1,460"], "go": [0, 1]}),
 }
 
@@ -118,11 +132,44 @@ def test_advice_works_when_typed(tmp_path, column):
     assert list(map(repr, by_python)) == list(map(repr, by_shell))
 
 
-@pytest.mark.parametrize(("column", "rows"), [("Fair hit", 11), ("Excluded", 11), ("Notes", 10)])
+@pytest.mark.parametrize(
+    ("column", "rows"), [("Fair hit", 11), ("Excluded", 11), ("Notes", 10), ("practice.thisN", 9)]
+)
 def test_the_first_advice_leaves_out_the_marked_rows(column, rows):
     with pytest.raises(bq.InputError) as asked:
         bq.read(QUESTIONS[column])
     assert len(bq.read(QUESTIONS[column], **asked.value.choices[0])) == rows
+
+
+@pytest.mark.parametrize("table", [TALLY, QUESTIONS["Freq"], TALLY.assign(dead=["yes", "no"] * 3)])
+def test_a_tally_counts_each_row_as_often_as_it_says(table):
+    with pytest.raises(bq.InputError) as asked:
+        bq.read(table)
+    sums = bq.read(table, **asked.value.choices[0]).to_frame().groupby("level").sum()
+    assert sums[["responses", "trials"]].to_numpy().tolist() == [[3, 20], [9, 20], [18, 20]]
+
+
+@pytest.mark.parametrize(
+    ("header", "trials"),
+    [
+        ("Height,Go,No go", 14),
+        ("Volts,Fire,No-fire", 14),
+        ("Dose,Dead,Mice", 12),
+        ("Copies/reaction,Positive,Tested", 12),
+        ("intensity,nCorrect,nTrials", 12),
+    ],
+)
+def test_usual_headings_need_no_option(header, trials):
+    data = bq.read(
+        pd.DataFrame([[1, 0, 3], [2, 0, 3], [3, 1, 3], [4, 1, 3]], columns=header.split(","))
+    )
+    assert (data.responses.sum(), data.trials.sum()) == (2, trials)
+
+
+def test_a_plate_is_read_by_each_wells_own_cq():
+    plate = pd.DataFrame({"Quantity": [1, 1, 10, 10], "Log Quantity": [0, 0, 1, 1]})
+    plate = plate.assign(Cq=[None, 37.5, 33.1, 33.3], **{"Cq Mean": [37.5, 37.5, 33.2, 33.2]})
+    assert bq.read(plate, nondetects=True).responses.tolist() == [0, 1, 1, 1]
 
 
 def test_the_word_for_damage_is_suggested():

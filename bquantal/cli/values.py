@@ -1,9 +1,13 @@
 """From the text of an option to the value that Python takes."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import click
+
+# A heading may have a sign of its own in brackets, as "Valid (1=yes)" does.
+_PAIR = re.compile(r"((?:\([^()]*\)|\[[^][]*\]|[^=])++)=(.*)", re.DOTALL)
 
 
 class NumberOr(click.ParamType):
@@ -74,10 +78,9 @@ def as_dict(_: Any, __: Any, pairs: Any) -> dict[str, Any] | None:
     """From NAME=VALUE. A name that is repeated has a list of values."""
     found: dict[str, list[str]] = {}
     for pair in pairs:
-        name, equals, value = pair.partition("=")
-        if not (name and equals):
+        if not (parts := _PAIR.fullmatch(pair)):
             raise click.BadParameter(f"{pair!r} is not NAME=VALUE.")
-        found.setdefault(name, []).append(value)
+        found.setdefault(parts[1], []).append(parts[2])
     return {name: one_or_list(None, None, values) for name, values in found.items()} or None
 
 

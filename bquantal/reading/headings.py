@@ -24,20 +24,25 @@ _USUAL = {
     "misses": vocabulary("""alive survived survivors surviving live unaffected misses passed pass
         passes negative negatives incorrect"""),
 }
+_CREATURES = vocabulary("mice rats larvae insects bees mosquitoes daphnids organisms individuals")
 # These count only where no column has a usual name.
 _RARER = {
     "level": vocabulary("""size length depth distance gap quantity sq amplitude duration coherence
         luminance snr volt vel temp age"""),
     "responses": vocabulary("""positive positives pos detected detections detects hit mortality
-        effect accuracy corr resp infected immobile immobilised immobilized fires failure success
-        death incidence cq ct"""),
-    "trials": vocabulary("size replicates wells animals"),
+        effect accuracy corr resp infected immobile immobilised immobilized fire fires failure
+        success death incidence cq ct"""),
+    "trials": vocabulary("size replicates wells animals") | _CREATURES,
 }
 # These name a column only when they stand alone: "n dead" is not the number of trials.
-_ALONE = vocabulary("x y r n go")
+_ALONE = vocabulary("x y r n go fire") | _CREATURES
 _NEGATIONS = vocabulary("not non un")
 _SURE_LEVELS = vocabulary("level dose conc concentration")
+_LOGARITHMS = vocabulary("log ln")
 _SHARE = re.compile(r"%|\b(percent\w*|pct|perc|prop\w*|frac\w*|rate|ratio|share|prob\w*|logit)\b")
+_NOT_WORDS = re.compile(r"^trials(_\d+)?\.(?=\w)|\(.*?\)|\[.*?\]|(?i:(/|per)[ _]?reaction)")
+# As in keyResp, nCorrect and Dead48.
+_JOINTS = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=^n)(?=[A-Z][a-z])|(?<=[A-Za-z]{3})(?=\d)")
 _UNIT = re.compile(r"(.*\S)\s*(?:\((.+)\)|\[(.+)\])")
 
 # Words for a column that plays no role, though its heading may have a role's word too.
@@ -54,7 +59,12 @@ INCIDENTAL = (
 VALID = vocabulary("""valid validity fair include included accept accepted acceptable usable use
     keep ok good qc""")
 INVALID = vocabulary("""invalid unfair exclude excluded exclusion omit omitted reject rejected
-    discard discarded outlier void bad flag flagged practice aborted ignore""")
+    discard discarded outlier void bad flag flagged aborted ignore""")
+PRACTICE = vocabulary("practice practise prac training warmup")
+# What these tell apart has its own curve, however the rows are mixed.
+OWN_CURVES = vocabulary("subject subj participant observer target gene fluor analyte")
+OTHER_FATES = vocabulary("moribund missing lost escaped invalid excluded")
+FREQUENCIES = vocabulary("count counts freq frequency number num")
 AFTER_EFFECTS = vocabulary("rt reaction latency cycles residual exit confidence cq ct")
 CONDITIONS = vocabulary("temperature temp age")
 AIMS = vocabulary("aim aimed target nominal planned intended")
@@ -73,10 +83,7 @@ _OF_OUTCOMES = (
 
 def words(name: str) -> list[str]:
     """The words of a heading, without its unit or the name of PsychoPy's default loop."""
-    bare = re.sub(r"^trials(_\d+)?\.(?=\w)|\(.*?\)|\[.*?\]", " ", normal(name))
-    return re.findall(
-        r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[Rr]ep)(?=\d)", " ", bare).casefold()
-    )
+    return re.findall(r"[^\W_]+", _JOINTS.sub(" ", _NOT_WORDS.sub(" ", normal(name))).casefold())
 
 
 def has(name: str, wanted: frozenset[str]) -> bool:
@@ -133,8 +140,15 @@ def candidates(header: Sequence[str], role: str) -> list[int]:
     whole = [i for i in found if len(words(header[i])) == 1]
     # "Temperature" beside "Drop height" does not settle which is the level; "Dose" does.
     if role == "level":
+        found = [i for i in found if not has(header[i], _LOGARITHMS)] or found
         return [i for i in whole if has(header[i], _SURE_LEVELS)] or found
     return whole or found
+
+
+def negates(name: str, other: str) -> bool:
+    """As "No go" does "Go". "No. dead" is a number."""
+    parts = re.fullmatch(r"(?:not?|non|un)[\s_-]*(.+)", _plain(name))
+    return parts is not None and words(parts[1]) == words(other)
 
 
 def is_outcome(name: str) -> bool:

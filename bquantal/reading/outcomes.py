@@ -40,6 +40,11 @@ class Outcomes(NamedTuple):
     trials: Floats | None = None
     meaning: str = ""
 
+    @property
+    def is_worded(self) -> bool:
+        """Whether each cell is one result, and no count."""
+        return bool(self.meaning) and self.trials is None
+
 
 def holds_fractions(column: Column) -> bool:
     return bool(column.matching("/\u2044o", _FRACTION.fullmatch).any())
@@ -76,12 +81,11 @@ def decimal_mark(columns: list[Column], separator: str, request: Request) -> str
 def numbers(column: Column, decimal: str, request: Request) -> Floats:
     values = column.numbers(decimal)
     if (bad := np.isnan(values)).any():
-        is_percentage = "%" in str(column.cell(np.argmax(bad)))
-        rule = (
-            "give counts or plain numbers, not percentages"
-            if is_percentage
-            else "it must be a number"
-        )
+        cell, rule = str(column.cell(np.argmax(bad))), "it must be a number"
+        if "%" in cell:
+            rule = "give counts or plain numbers, not percentages"
+        elif "control" in cell.lower():
+            rule += ", and a control's level is 0"
         raise refusal(column, bad, rule, request)
     return values
 

@@ -32,6 +32,11 @@ def is_single(column: Column) -> bool:
     return not column.holds_numbers or bool(np.isin(values, (0, 1)).mean() > 0.9)
 
 
+def is_above_one(column: Column) -> bool:
+    """Whether its numbers are counts or measures, with no 0 or 1 that could mark a row."""
+    return column.holds_numbers and not (column.values <= 1).any()
+
+
 def count_of_numbers(column: Column) -> int:
     return len(np.unique(column.values[column.is_number]))
 

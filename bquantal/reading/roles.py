@@ -14,10 +14,9 @@ from bquantal.reading.outcomes import holds_fractions
 from bquantal.reading.request import Request
 from bquantal.reading.sheet import Sheet
 
+TALLY = "if so many had the row's result"
 _SAMPLE = 1000
 _MOST_CHOICES = 6
-_OTHER_FATES = headings.vocabulary("moribund missing lost escaped")
-_FREQUENCY = headings.vocabulary("count counts freq frequency number num")
 _PASSES = headings.vocabulary("pass passed passes")
 
 
@@ -96,6 +95,10 @@ def complete(roles: Roles, sheet: Sheet, request: Request) -> None:
         # If the user counts survivors as the response, the dead are the misses.
         is_reversed = headings.suggests(sheet.header[roles.responses], "misses")
         found = _candidates(head, roles, "responses" if is_reversed else "misses")
+        responses = sheet.header[roles.responses]
+        found = found or [
+            i for i in roles.open(sheet) if headings.negates(sheet.header[i], responses)
+        ]
         if len(found) > 1 and roles.trials is None:
             names = listed([sheet.header[i] for i in found])
             cause = f"{names} could each count those that did not respond."
@@ -166,6 +169,8 @@ def _responses(sheet: Sheet, roles: Roles, request: Request) -> int:
     readings = [
         i for i in free if request.nondetects and headings.has(sheet.header[i], headings.READINGS)
     ]
+    # "Ct" beside "Ct Mean" is each well's own.
+    readings = [i for i in readings if len(headings.words(sheet.header[i])) == 1] or readings
     found = readings or _candidates(sheet, roles, "responses")
     if len(found) > 1:
         found = [i for i in found if _could_respond(sheet.columns[i], request)] or found
@@ -237,19 +242,50 @@ def _require_clear_counts(sheet: Sheet, roles: Roles, request: Request) -> None:
                     "own. Give each replicate its own row, or name the column.",
                     {"to leave it out": {"ignore": name}},
                 )
-        if roles.trials is not None or request.trials is not None:
-            continue
-        if roles.misses is not None and headings.has(name, _OTHER_FATES):
+        has_trials = roles.trials is not None or request.trials is not None
+        has_counts = (has_trials or roles.misses is not None) and request.trials is not False
+        if has_counts and _counts_others(column):
             raise request.question(
-                f"It is open whether {name!r} counts as tested. If so, add a column of totals.",
-                {"if it does not": {"ignore": name}},
+                f"It is open whether {name!r} counts as tested, or as responding. If the counts "
+                "should change, mend them in the file"
+                + ", with a column of totals" * (not has_trials)
+                + ".",
+                {"if they are right as they stand": {"ignore": name}},
             )
-        is_frequency = len(headings.words(name)) == 1 and headings.has(name, _FREQUENCY)
-        if roles.misses is None and is_frequency and not patterns.is_running(column):
+        if roles.trials is not None and request.trials is None and _counts_valid(column):
+            _only(sheet, [index, roles.trials], "trials", request)
+        if has_trials or roles.misses is not None:
+            continue
+        if is_frequency(column) and headings.has(name, headings.FREQUENCIES):
+            is_single = patterns.is_single(responses)
+            is_counted = responses.holds_numbers and request.responded is None
+            tally = {"trials": name} | ({"responded": "1"} if is_counted else {})
             raise request.question(
                 f"The column {name!r} may count specimens.",
                 {
-                    "if it is the number tested": {"trials": name},
-                    "if each row is one specimen": {"trials": False},
+                    TALLY: is_single and tally,
+                    "if it is the number tested": is_counted and {"trials": name},
+                    "if each row is one specimen": is_single and {"trials": False},
                 },
             )
+
+
+def _counts_others(column: Column) -> bool:
+    """Specimens that were neither clearly responses nor misses, in a table of counts."""
+    if not headings.has(column.name, headings.OTHER_FATES) or not column.holds_numbers:
+        return False
+    # A 1 under "Excluded" marks the row.
+    least = 1 if headings.has(column.name, headings.INVALID) else 0
+    return bool((column.values > least).any())
+
+
+def _counts_valid(column: Column) -> bool:
+    """As "Valid replicates" does, beside "Tested"."""
+    return "valid" in headings.words(column.name) and patterns.is_above_one(column)
+
+
+def is_frequency(column: Column) -> bool:
+    """Whether it could say how many specimens had its row's result, as in a tally."""
+    parts = headings.words(column.name)
+    is_named = len(parts) == 1 and parts[0] in {*headings.FREQUENCIES, "n"}
+    return is_named and column.holds_numbers and not patterns.is_running(column)

@@ -87,7 +87,7 @@ def _may_be_merged(index: int, sheet: Sheet, roles: Roles) -> bool:
     """Scattered words to the right of the numbers are remarks, not merged names."""
     name = sheet.header[index]
     if index in roles.counted or headings.has(
-        name, headings.REMARKS | headings.VALID | headings.INVALID
+        name, headings.REMARKS | headings.VALID | headings.INVALID | headings.PRACTICE
     ):
         return False
     return index < roles.level or index in roles.groups or headings.suggests(name, "group")

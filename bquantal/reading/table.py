@@ -10,7 +10,7 @@ from bquantal.reading import groups, headings, outcomes, rows, unused, validity,
 from bquantal.reading.request import OpenQuestionError, Request
 from bquantal.reading.roles import Roles, complete, named_roles
 from bquantal.reading.sheet import Sheet
-from bquantal.reading.trials import trials_of
+from bquantal.reading.trials import tallied, trials_of
 
 
 def data_of(sheet: Sheet, request: Request, source: Source) -> Data:
@@ -51,7 +51,8 @@ def _with_marks(
     """Rows marked as invalid are asked about at once, to spare the user a round."""
     if any("hidden_rows" in choice or "where" in choice for choice in question.choices):
         return question
-    marks = (validity.question_on(sheet.columns[i], request) for i in roles.open(sheet))
+    others = (i for i in roles.open(sheet) if {"ignore": sheet.header[i]} not in question.choices)
+    marks = (validity.question_on(sheet.columns[i], request) for i in others)
     if not (marked := next(filter(None, marks), None)):
         return question
     both = OpenQuestionError(f"{question}\nAlso, {marked.cause}", advice=marked.advice)
@@ -68,6 +69,7 @@ def _parsed(sheet: Sheet, roles: Roles, request: Request) -> tuple[Data, str]:
     )
     level = outcomes.numbers(columns[roles.level], decimal, request)
     found = outcomes.outcomes(columns[roles.responses], level, decimal, request)
+    found = tallied(sheet, roles, found, decimal, request)
     trials = trials_of(sheet, roles, found, decimal, request)
     if request.group is None:
         roles.groups = groups.guessed_groups(sheet, roles, level, request)

@@ -8,8 +8,21 @@ from bquantal.core.syntax import option
 from bquantal.reading import headings
 from bquantal.reading.outcomes import Outcomes, counts
 from bquantal.reading.request import Request
-from bquantal.reading.roles import Roles
+from bquantal.reading.roles import TALLY, Roles, is_frequency
 from bquantal.reading.sheet import Sheet
+
+
+def tallied(
+    sheet: Sheet, roles: Roles, found: Outcomes, decimal: str, request: Request
+) -> Outcomes:
+    """In a tally each row has one result, and the user names the column of how many had it."""
+    if not (found.is_worded and request.trials and roles.trials is not None):
+        return found
+    if not is_frequency(column := sheet.columns[roles.trials]):
+        return found
+    tested = counts(column, decimal, request)
+    meaning = f"{found.meaning}, and {column.name!r} says how many had each row's result"
+    return Outcomes(found.responses * tested, tested, meaning)
 
 
 def trials_of(
@@ -17,7 +30,7 @@ def trials_of(
 ) -> Floats:
     """From a column, a given number, the cells themselves, or the sum with the misses."""
     results, responses = sheet.columns[roles.responses], found.responses
-    if found.meaning and found.trials is None:
+    if found.is_worded:
         roles.misses = None
     counted = responses
     if roles.misses is not None:
@@ -30,7 +43,7 @@ def trials_of(
             raise InputError(f"{column.quoted(short)}; that is fewer than the row counts.")
     elif roles.each:
         trials, origin = np.full(len(responses), roles.each), f"that {option('trials')} gives"
-        if found.meaning and found.trials is None and roles.each > 1:
+        if found.is_worded and roles.each > 1:
             raise InputError(
                 f"{results.name!r} has one result a row, so {option('trials')} cannot apply."
             )
@@ -72,20 +85,23 @@ def _require_counts(
 ) -> None:
     """The responses may not be counts out of these trials."""
     results, tested = sheet.header[roles.responses], sheet.columns[roles.trials or 0].name
-    responses, is_worded = found.responses, bool(found.meaning) and found.trials is None
+    responses, has_frequencies = found.responses, is_frequency(sheet.columns[roles.trials or 0])
     top = responses.max()
     if found.trials is not None or (trials == 1).all():
         return
     single = {"if each row is one specimen": {"trials": False}}
     cause = f"{results!r} has one result a row, so {tested!r} may not be the number tested."
-    if is_worded:
+    if found.is_worded:
         if request.trials:
             raise InputError(cause, advice=f"Do not give {option('trials')}")
-        raise request.question(cause, single)
+        raise request.question(cause, {TALLY: has_frequencies and {"trials": tested}} | single)
     if request.trials:
         return
     confirmed = {"if these are counts": {"trials": tested}}
     if top == 1 and len(trials) > 2:
+        if has_frequencies and _is_tally(sheet.columns[roles.level].values, responses, trials):
+            tally = {TALLY: {"trials": tested, "responded": "1"}}
+            raise request.question(cause, tally | confirmed)
         is_index = (np.diff(trials) > 0).all() or (responses > trials).any()
         if is_index or headings.has(tested, headings.VAGUE_TRIALS) or _too_even(responses, trials):
             raise request.question(cause, single | confirmed)
@@ -96,6 +112,12 @@ def _require_counts(
         raise request.question(
             f"{results!r} may hold percentages, but counts are needed.", confirmed
         )
+
+
+def _is_tally(level: Floats, responses: Floats, trials: Floats) -> bool:
+    """Whether levels have a row for each result, and the numbers beside them differ."""
+    both = np.intersect1d(level[responses == 0], level[responses == 1])
+    return len(both) > 1 and trials.max() > 1.5 * trials.min()
 
 
 def _too_even(responses: Floats, trials: Floats) -> bool:

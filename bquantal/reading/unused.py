@@ -1,5 +1,6 @@
 """Whether a column that was not used could change the answer. If so, the user is asked."""
 
+import re
 from functools import cached_property
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bquantal.core.data import Data
+from bquantal.core.source import listed
 from bquantal.reading import headings, patterns, validity
 from bquantal.reading.cells import Column
 from bquantal.reading.explains import NullModel, Terms
@@ -19,6 +21,7 @@ FALSE_ALARMS = 0.01
 # Large data are judged on a part. An effect that so many rows do not show is small.
 _MOST_GROUPS, _BLOCKS, _BLOCK_ROWS = 20, 10, 400
 _LEVELS_OF_A_SERIES = 3
+_UNIT = re.compile(r"[^\W\d]{2,6}|[%VANJMgms]|\D+/.+")
 
 
 def require_harmless(sheet: Sheet, roles: Roles, data: Data, request: Request) -> None:
@@ -29,6 +32,7 @@ def require_harmless(sheet: Sheet, roles: Roles, data: Data, request: Request) -
     tests: list[tuple[Column, Terms]] = []
     for index in unused:
         whole = sheet.columns[index]
+        _require_one_unit(whole, data, request)
         column = whole.take(rows)
         if not column.varies or judge.only_numbers_rows(whole) or judge.is_settled(column):
             continue
@@ -50,6 +54,22 @@ def require_harmless(sheet: Sheet, roles: Roles, data: Data, request: Request) -
                 f"The column {column.name!r} explains the responses beyond "
                 f"{sheet.header[roles.level]!r} (P = {max(p_value, 1e-16):.1g}).",
             )
+
+
+def _require_one_unit(column: Column, data: Data, request: Request) -> None:
+    """A level of 500 µg is not above one of 1 mg. A control needs no unit."""
+    parts = headings.words(column.name)
+    if parts[-1:] not in (["unit"], ["units"]) or headings.has(column.name, headings.AFTER_EFFECTS):
+        return
+    # A unit under test has a number or a letter for a name.
+    is_unit = column.mapped(lambda cell: bool(_UNIT.fullmatch(str(cell)))) & (data.level != 0)
+    units = column.take(is_unit)
+    groups = np.zeros(len(data), int) if data.group_codes is None else data.group_codes
+    if units.varies and not patterns.determines(groups[is_unit], units.coded[0]):
+        raise request.question(
+            f"{column.name!r} holds {listed(units.distinct)}. Put all levels in one unit.",
+            {"if that is not the level's unit": {"ignore": column.name}},
+        )
 
 
 def _part(data: Data) -> np.ndarray:
@@ -174,7 +194,9 @@ class _Judge:
         """Whether, within the known groups, several of its labels each have a series of levels."""
         name, (codes, labels) = column.name, column.coded
         is_named = headings.suggests(name, "group") or bool(headings.candidates([name], "level"))
-        if not is_named and (
+        has_own_curves = {*headings.words(name)} - {"id", "name"} <= headings.OWN_CURVES
+        has_own_curves &= headings.has(name, headings.OWN_CURVES) and not self.tracks_level(column)
+        if not (is_named or has_own_curves) and (
             headings.has(name, headings.INCIDENTAL) or patterns.is_bookkeeping(column)
         ):
             return False
@@ -189,6 +211,8 @@ class _Judge:
         is_series = sizes >= _LEVELS_OF_A_SERIES - is_short
         if is_series.groupby("stratum").sum().max() < 2:
             return False
+        if has_own_curves:
+            return True
         if self.is_single:
             # Any label that is scattered among single specimens meets several levels.
             return is_block and (is_named or not column.holds_numbers)
@@ -239,7 +263,10 @@ class _Judge:
         could_be_level = (
             request.level is None and column.is_number.all() and len(column.distinct) > 2
         )
+        # As PsychoPy's key is "None" in a trial that timed out.
+        gaps = column.take(column.is_missing & ~column.is_empty).distinct
         choices: dict[str, Any] = {
+            "to leave out the rows without one": gaps and {"where": {name: f"not {gaps[0]}"}},
             "for a curve each": could_group and {"group": one_or_list([*self.group_names, name])},
             "to use it in a formula": {"covariates": name},
             "if it is the level": could_be_level and {"level": name},

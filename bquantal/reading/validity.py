@@ -6,20 +6,24 @@ from typing import Any
 import numpy as np
 
 from bquantal.core.answers import answer, plain
-from bquantal.reading import headings
+from bquantal.reading import headings, patterns
 from bquantal.reading.cells import Column
 from bquantal.reading.request import OpenQuestionError, Request, one_or_list
 
 _HINTS = (
     *("invalid", "unfair", "void", "exclu", "omit", "reject", "discard", "outlier", "abort"),
     *("practice", "ignore", "disregard", "no test", "no-test", "notest", "bad", "not "),
+    *("n't ", "misfire", "too close", "excessive", "contamin", "training", "warm"),
 )
 _REMARK = re.compile(
     r"(?i)\b(invalid\w*|unfair|void(ed)?|exclu(de|ded)|omit(ted)?|reject(ed)?|discard(ed)?|outlier"
     r"|abort(ed)?|practice|ignore|disregard\w*|no[ -]?test|bad (hit|shot|test|run|trial|data)|^bad$"
-    r"|not (valid|fair|use|used|usable|count|counted))\b"
+    r"|misfire[ds]?|too close|excessive yaw|contaminat(ed|ion)|^training$|^warm[ -]?up$"
+    r"|(not|don't) (valid|fair|use|used|usable|count|counted|include|included))\b"
 )
-_GOOD = headings.VALID | headings.vocabulary("pass passed")
+# These say that a row counts only as a cell, or over a column of yes and no.
+_COUNTED = headings.vocabulary("used counted")
+_GOOD = headings.VALID | _COUNTED | headings.vocabulary("pass passed")
 _MOST_MARKS = 6
 
 
@@ -56,8 +60,16 @@ def _as_option(cell: Any) -> str:
 
 def _flagged_by_heading(column: Column) -> np.ndarray:
     name = column.name
-    says_valid = headings.has(name, headings.VALID)
-    says_invalid = headings.has(name, headings.INVALID) or plain(name) == "notest"
+    # PsychoPy fills the counters of a loop, such as practice.thisN, only in that loop's rows.
+    if headings.has(name, headings.PRACTICE) and len(column.distinct) > 3:
+        return ~column.is_empty
+    says_valid = headings.has(name, headings.VALID) or (
+        headings.has(name, _COUNTED)
+        and all(cell == "" or answer(cell) is not None for cell in column.distinct)
+    )
+    says_invalid = headings.has(name, headings.INVALID | headings.PRACTICE)
+    says_invalid |= plain(name) == "notest"
+    says_valid = says_valid and not patterns.is_above_one(column)
     if not (says_valid or says_invalid) or (column.holds_numbers and len(column.distinct) > 3):
         return np.zeros(len(column), bool)
 
@@ -76,7 +88,7 @@ def _singled_out(column: Column) -> np.ndarray:
     none = np.zeros(len(column), bool)
     if column.is_typed or len(column.take(slice(1000)).distinct) > _MOST_MARKS:
         return none
-    is_good = column.mapped(lambda cell: plain(cell) in headings.VALID)
+    is_good = column.mapped(lambda cell: plain(cell) in headings.VALID | _COUNTED)
     if is_good.mean() > 0.5:
         return ~is_good & ~column.is_empty
     kinds = set(map(plain, column.distinct))
