@@ -210,6 +210,7 @@ def test_a_journal_shows_every_event_and_its_command_makes_it_again():
     command(page.code.removeprefix("bquantal "))
     assert without_times(Page("my test.html")) == without_times(page)
 
+    assert "--seed does not apply" in command("report 'my test.jsonl' --seed 1").output
     bq.Experiment.open("my test.jsonl").note("by another")
     with pytest.raises(bq.JournalError, match="another writer"):
         bq.report(test, "stale.html")
@@ -350,6 +351,25 @@ def test_many_rows_are_abridged():
     assert "once you have defined your_data" in page.text
     assert len(page.html) < 200_000
     assert_reproduced(page, your_data=data)
+
+
+def test_a_tests_figure_has_the_estimate_of_its_table():
+    from bquantal.reports.live_tests import _curve, _facts
+    from bquantal.reports.request import Request
+
+    shoot(test := bq.Experiment(NEYER))
+    asked = {"estimator": "mixed-mean", "interval": "own"}
+    image = _curve(test, Request(settings={"shots": 2}, **asked)).blocks[-1].image
+    shown = float(
+        re.search(r"L50 = ([\d.]+)", base64.b64decode(image.partition(",")[2]).decode())[1]
+    )
+    own, usual = (test.estimate(settings=x, **asked)["estimate"][0] for x in ({"shots": 2}, None))
+    assert shown == pytest.approx(own, abs=0.006) != usual
+
+    test.note("signed off")
+    times = ["2026-01-05", *["2026-02-01"] * 7, *["2026-02-02"] * 7, "2026-03-09"]
+    events = test.events().assign(time=times)
+    assert dict(_facts(test, events))["Tested"] == "2026-02-01 to 2026-02-02"
 
 
 def test_a_long_journal_keeps_its_amendments(monkeypatch):

@@ -110,15 +110,20 @@ def _of_groups(result: Any, given: Given) -> Iterator[Table]:
         if name in given and not isinstance(result, bq.GroupedFit):
             raise click.UsageError(f"{flag_of(name)} needs a fit for each of several groups.")
     if given.take("potency", "reference"):
-        asked = given.take("reference", "confidence", "p", "parallel")
-        if "reference" in asked:
-            named = {str(group): group for group in result.groups}
-            asked["reference"] = named.get(asked["reference"], asked["reference"])
+        asked = with_reference(given.take("reference", "confidence", "p", "parallel"), result)
         title = "Relative potency" if result.log else "Potency, as a difference of levels,"
         yield Table("potency", title, result.potency(**asked), result.log)
     if given.value("parallel_test"):
         rows = pd.DataFrame([result.parallel_test()])
         yield Table("parallel_test", "The likelihood-ratio test of one common slope", rows)
+
+
+def with_reference(asked: dict[str, Any], result: Any) -> dict[str, Any]:
+    """The reference was typed as text, but a group's name may be a number."""
+    if "reference" not in asked or not isinstance(result, bq.GroupedFit):
+        return asked
+    named = {str(group): group for group in result.groups}
+    return asked | {"reference": named.get(asked["reference"], asked["reference"])}
 
 
 def _compared_links(data: Any, model: dict[str, Any], given: Given, log: bool) -> Table:

@@ -12,7 +12,7 @@ from bquantal.cli import questions, settings
 from bquantal.cli.commands import Command
 from bquantal.cli.fit import analyse, fit_options
 from bquantal.cli.given import Given
-from bquantal.cli.options import LINKS, LIST, choice, option, options
+from bquantal.cli.options import LINKS, LIST, SECTIONS, choice, option, options
 from bquantal.cli.values import NewFile, as_dict
 
 # A page always has these tables, and asks for a bound by --upper or --lower.
@@ -96,7 +96,9 @@ def report(file: str, output: Path | None, **typed: Any) -> None:
     heading = {"title": given.value("title"), "remarks": given.value("remark", [])}
     fields = given.value("field", {}).items()
     heading["fields"] = {name: x if isinstance(x, str) else ", ".join(x) for name, x in fields}
-    if is_journal(file) and not given.left([*_OF_TESTS, *settings.METHOD_SETTINGS]):
+    of_tests = [*_OF_TESTS, *settings.METHOD_SETTINGS]
+    if is_journal(file) and not given.left([*of_tests, *SECTIONS["Computing"]]):
+        given.refuse_rest("does not apply to the report of a test", besides=of_tests)
         result = bq.Experiment.open(file)
         asked |= given.take(*_OF_TESTS) | {
             "settings": given.take(*settings.METHOD_SETTINGS) or None
@@ -110,9 +112,7 @@ def report(file: str, output: Path | None, **typed: Any) -> None:
         if questions.is_posterior(result):
             # It was drawn with that.
             asked.pop("absolute", None)
-        if "reference" in asked and isinstance(result, bq.GroupedFit):
-            named = {str(group): group for group in result.groups}
-            asked["reference"] = named.get(asked["reference"], asked["reference"])
+        asked = questions.with_reference(asked, result)
     write(result, path, **asked, **heading)
     click.echo(f"Wrote {path}")
 

@@ -1,5 +1,6 @@
 """The curves of fits, of any method and in any number of groups, and that of a live test."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,8 +24,8 @@ from bquantal.core.links import LINKS, Link, as_link
 from bquantal.inference.average import LinkAverage
 from bquantal.inference.likelihood.parametric import Parametric
 from bquantal.models.asymptotes import Asymptotes
-from bquantal.plots import settings
 from bquantal.plots.scene import Asked, Scene, Series, require_few
+from bquantal.plots.settings import check_against, shown
 
 # Limits cost a search at each level, or a table of cutoffs, so a band is interpolated from a few.
 _BAND_POINTS, _CALIBRATED_POINTS = 17, 9
@@ -53,7 +54,7 @@ def fit(
     has_formulas = any(isinstance(each, RegressionFit) for each in fitted)
     checks.require(at is None or has_formulas, "at", at, "the fit has no formula")
     names = fitted[0].inference.problem.observed.names if has_formulas else ()
-    settings.check_against(against, [*parts[0][0], *names])
+    check_against(against, [*parts[0][0], *names])
     for group, part in parts:
         if isinstance(part, RegressionFit):
             found = _of_formulas(part, scene, interval, at)
@@ -70,16 +71,16 @@ def _of_formulas(fit: RegressionFit, scene: Scene, interval: str | None, at: Any
     observed, found = fit.inference.problem.observed, []
     # Checked before it is joined with what the fit holds.
     observed.choices(at)
-    shown = settings.shown(observed, fit.data, fit.log, fit.held | dict(at or {}), scene.against)
-    for setting, rows in zip(shown.settings, shown.rows, strict=True):
-        if shown.along is None:
+    curves = shown(observed, fit.data, fit.log, fit.held | dict(at or {}), scene.against)
+    for setting, rows in zip(curves.settings, curves.rows, strict=True):
+        if curves.along is None:
             series = _series(fit.at(setting), scene, interval, rows)
         else:
-            along: dict[Any, Any] = setting | {scene.against: shown.along}
+            along: dict[Any, Any] = setting | {scene.against: curves.along}
             table_of = partial(_table, partial(fit.quantile, at=along), scene, interval)
-            series = Series(rows, table_of, along=shown.along)
+            series = Series(rows, table_of, along=curves.along)
         found.append(replace(series, setting=setting))
-    rest = shown.rest if scene.against else _with_controls(fit, shown.rest)
+    rest = curves.rest if scene.against else _with_controls(fit, curves.rest)
     scene.rest.append(Series(rest, asymptotes=Asymptotes(fit.floor, fit.ceiling)))
     return found
 
@@ -173,6 +174,7 @@ def live_test(
     interval: str | None = None,
     absolute: bool = False,
     estimator: str | None = None,
+    settings: Mapping[str, Any] | None = None,
 ) -> Scene:
     """The runs and their curve, with the test's own estimate."""
     data = test.data
@@ -187,7 +189,8 @@ def live_test(
     else:
         checks.require(len(test), "The number of runs", len(test), "there is nothing to plot yet")
         series = _fitted(data, scene, interval if interval == "profile" else None)
-    series.table_of = partial(_table, partial(test.estimate, estimator=estimator), scene, interval)
+    estimate = partial(test.estimate, estimator=estimator, settings=settings)
+    series.table_of = partial(_table, estimate, scene, interval)
     scene.series.append(series)
     return scene
 

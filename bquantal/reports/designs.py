@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bquantal.core.code import arguments_of, as_code
+from bquantal.core.data import Data
 from bquantal.core.links import Link
 from bquantal.reports.page import Facts
 from bquantal.reports.tables import number
@@ -26,6 +27,13 @@ _NAMES = {
     "min_runs": "Fewest runs",
     "max_runs": "Most runs",
 }
+
+
+def chosen_by(data: Data) -> list[Any]:
+    """The designs that chose a test's levels, in turn, as far as they are known."""
+    replayed = data.origin.replay() if data.origin else None
+    turns = replayed[0].turns if replayed else ()
+    return [turn.design.rule for turn in turns if not turn.stands_in]
 
 
 def design_facts(design: Any, caption: str = "") -> Facts:

@@ -62,13 +62,15 @@ def _facts(test: Experiment, events: pd.DataFrame) -> list[tuple[str, str]]:
         for kind in ("no-test", "correction", "undo")
         if kind in counts
     ]
-    days = dict.fromkeys(time[:10] for time in events["time"].iloc[[0, -1]])
+    # A test may be set up days before its first run, and corrected weeks after its last.
+    times = events["time"][events["event"].isin(["run", "no-test"])].tolist()
+    days = dict.fromkeys(time[:10] for time in times[:1] + times[-1:])
     return [
         *[("Level", str(test.data.label))] * bool(of(test.data.label)),
         ("Design", type(test.design).__name__),
         ("Runs", f"{len(test):,}{planned}"),
         ("Outcomes", "\n".join(f"{word}: {count:,}" for word, count in outcomes)),
-        ("Tested", " to ".join(days)),
+        *[("Tested", " to ".join(days))] * bool(days),
         *[("Also on record", ", ".join(amendments))] * bool(amendments),
     ]
 
@@ -153,7 +155,7 @@ def _curve(test: Experiment, request: Request) -> Section:
             ],
         )
     caption = "The runs and their curve, on a probability scale, where the link is a straight line."
-    shown = request.of_figures | request.among("interval", "absolute", "estimator")
+    shown = request.of_figures | request.among("interval", "absolute", "estimator", "settings")
     blocks += plotted(caption, test, show="curve", scale="probability", **shown)
     return Section("The curve", blocks)
 
@@ -190,7 +192,7 @@ def _links(test: Experiment, request: Request) -> Section:
 
 def _design(test: Experiment, events: pd.DataFrame) -> Section:
     blocks: list[Block] = []
-    *earlier, last = (driven.rule for driven in test._course.designs)
+    *earlier, last = designs.chosen_by(test.data)
     lines = events["line"][events["event"].isin(["start", "switch"])]
     for design, line in zip([*earlier, last], lines, strict=True):
         blocks.append(

@@ -110,6 +110,7 @@ def _curve(
     asked = {"confidence": request.confidence, **request.bounded, **request.among("at")}
     is_tail = request.has_tail and len(stored.groups) <= MOST_STYLES
     caption = "The data and the posterior" + ", on a probability scale" * is_tail
+    caption += ", for the typical unit" * bool(request.among("by", "population"))
     shape = {"scale": "probability"} if is_tail else {"rows": len(stored.groups)}
     yield from plotted(f"{caption}.", stored.result, **asked, **shape)
     numbers = [each.name for each in data.covariate_columns if each.levels is None]

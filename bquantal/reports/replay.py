@@ -11,22 +11,25 @@ from bquantal.lab.heading import Heading
 from bquantal.lab.journal import Journal
 from bquantal.lab.origin import latest_design
 from bquantal.lab.record import is_earlier_data
+from bquantal.reports.designs import chosen_by
 from bquantal.reports.script import Script
 
 
 def journal_digest(test: Experiment) -> str:
     """Of the journal's bytes, which must hold the events that the test knows and no others."""
     assert test.path is not None
-    if len(Journal(test.path).read()) == len(test._events):
+    known = test.last_event["line"]
+    if len(Journal(test.path).read()) == known:
         content = test.path.read_bytes()
         # A torn last line has no end, so a further end is that of a further event.
-        if content.count(b"\n") <= len(test._events):
+        if content.count(b"\n") <= known:
             return hashlib.sha256(content).hexdigest()
     raise JournalError(f"{test.path} was changed by another writer. Open it again.")
 
 
 def opened(test: Experiment, path: str) -> Script:
-    stored, script = latest_design(test._events), Script()
+    assert test.path is not None
+    stored, script = latest_design(Journal(test.path).read()), Script()
     code = {"design": test.design} if "code" in stored else {}
     for role in ("link", "prior"):
         if isinstance(stored.get(role), dict) and "code" in stored[role]:
@@ -41,7 +44,7 @@ def entered_again(test: Experiment) -> Script:
     if sum(len(event.get("runs", [event])) for event in events) > MOST_NUMBERS:
         script.assign_result(None)
         return script
-    first, *later = (driven.rule for driven in test._course.designs)
+    first, *later = chosen_by(test.data)
     options = {"seed": start["seed"], "estimator": start["estimator"], "stop": test.stop}
     options = {name: value for name, value in options.items() if value}
     plain = Heading()._asdict()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bquantal.core.data import Data
-from bquantal.reports.designs import design_facts
+from bquantal.reports.designs import chosen_by, design_facts
 from bquantal.reports.figures import figure
 from bquantal.reports.page import Block, Section, gap
 
@@ -15,13 +15,9 @@ def designs_of(fit: Any) -> list[Any]:
     """Those that chose the levels, as far as they are known."""
     if fit.call is None or len(fit.data.group_names) > 1:
         return []
-    named, origin = fit.call.arguments.get("design"), fit.call.arguments["data"].origin
-    if named is not None:
+    if (named := fit.call.arguments.get("design")) is not None:
         return [] if named is False else [named]
-    replayed = origin.replay() if origin else None
-    return (
-        [turn.design.rule for turn in replayed[0].turns if not turn.stands_in] if replayed else []
-    )
+    return chosen_by(fit.call.arguments["data"])
 
 
 def section(fit: Any) -> Section:
