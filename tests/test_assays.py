@@ -146,6 +146,12 @@ def test_groups_match_their_single_fits_and_failures_keep_their_rows():
     )
 
 
+def test_groups_of_forty_rows_match_their_single_fits():
+    level = np.random.default_rng(0).normal(0, 2, 80)
+    fits = bq.fit(bq.Data(level, np.rint(9 * special.expit(level)), 9, [*"ab"] * 40))
+    assert fits.scale.tolist() == pytest.approx([fits[name].scale for name in "ab"])
+
+
 def test_a_failed_group_keeps_its_row_in_every_table():
     columns = [
         np.append(getattr(BUDWORMS, name), extra)

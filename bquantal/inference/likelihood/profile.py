@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import expit, xlogy
 
 from bquantal.core.checks import Floats
+from bquantal.core.compiling import own_settings
 from bquantal.core.evaluation import host_quantiles
 from bquantal.core.knots import Knots
 from bquantal.inference.likelihood.maximiser import Objective, Peak, Point, maximise
@@ -90,6 +91,7 @@ class Profile(NamedTuple):
             for end in np.array(_LOG_ODDS_RANGE) * (1 + 1e-9)
         ]
 
+    @own_settings()
     def _walk(
         self,
         point_at: Callable[[float], Point],
