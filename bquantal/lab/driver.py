@@ -9,10 +9,10 @@ from jax import Array, lax
 
 from bquantal.core.compiling import compiled
 from bquantal.core.padding import capacity_for, padded
-from bquantal.core.rows import Rows
 from bquantal.designs.estimators import Estimator
 from bquantal.designs.protocol import Driven
 from bquantal.designs.seeds import proposal_key
+from bquantal.lab.estimating import estimate_by
 from bquantal.lab.record import Run
 from bquantal.lab.runs import as_rows
 
@@ -47,8 +47,8 @@ def _propose(design: Driven, state: Any, seed: Any, runs: Any, size: int | None)
 
 
 @compiled
-def _restart(design: Driven, state: Any, estimator: Estimator, rows: Rows) -> Any:
-    return design.restart(state, estimator(design, state, rows).level)
+def _restart(design: Driven, state: Any, level: float) -> Any:
+    return design.restart(state, level)
 
 
 class Driver(NamedTuple):
@@ -81,7 +81,8 @@ class Driver(NamedTuple):
                 state = _update(self.design, state, columns, np.int32(len(new)))
             if end in restarts:
                 estimator = Estimator.of(self.design, "posterior", None)
-                state = _restart(self.design, state, estimator, as_rows(runs[:end]))
+                found = estimate_by(estimator, self.design, state, as_rows(runs[:end]))
+                state = _restart(self.design, state, found.level)
             known = end
         proposal = float(_propose(self.design, state, self.seed, np.int32(len(runs)), None))
         return Driver(self.design, self.seed, runs, restart_at, capacity, state, proposal)

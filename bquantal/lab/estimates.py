@@ -28,11 +28,10 @@ from bquantal.inference.model_free.inference import OWN, ModelFree
 from bquantal.inference.problem import Options, prepare
 from bquantal.lab import crossings
 from bquantal.lab.driver import Driver
+from bquantal.lab.estimating import estimate_by
 from bquantal.lab.remarks import remarks
 from bquantal.lab.runs import as_data
 from bquantal.simulation.calibration.limits import CalibratedRuns
-
-estimate_by = compiled(Estimator.__call__)
 
 
 class Choice(NamedTuple):

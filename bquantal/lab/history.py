@@ -13,7 +13,7 @@ from bquantal.inference.calibrated.cutoffs import Cutoffs
 from bquantal.inference.model_free.inference import OWN
 from bquantal.lab.course import Course
 from bquantal.lab.driver import Driver
-from bquantal.lab.estimates import estimate_by
+from bquantal.lab.estimating import estimate_by
 from bquantal.lab.record import Run
 from bquantal.lab.runs import as_rows
 from bquantal.simulation.calibration.limits import CalibratedRuns

@@ -36,6 +36,24 @@ def showing_progress(shown: bool) -> AbstractContextManager[Any]:
     return _QUIET.set(not shown)
 
 
+class Sloped(NamedTuple):
+    """Lines through (`u`, `z`) that may rise or fall."""
+
+    u: Floats
+    z: Floats
+    slope: Floats
+
+    @classmethod
+    def of(cls, lines: Rising | Sloped) -> Sloped:
+        """Both kinds in one form, so that a design's tests are compiled once."""
+        if isinstance(lines, Sloped):
+            return lines
+        return cls(lines.u, lines.z, np.exp(-lines.log_scale))
+
+    def z_at(self, u: Any) -> Any:
+        return self.z + (u - self.u) * self.slope
+
+
 class Paths(NamedTuple):
     """One row for each test. Levels are in standard units, and only the first `runs` count."""
 
@@ -83,7 +101,7 @@ class Pool:
         numbers = np.arange(len(truths.u))
         chunk = 16 if any(turn.design.posterior for turn in schedule.turns) else _SIDE_BY_SIDE
         simulate = partial(_simulate, schedule.script(runs), frame, chunk)
-        levels, responses = _in_blocks(simulate, truths, numbers)
+        levels, responses = _in_blocks(simulate, Sloped.of(truths), numbers)
         return cls(frame, truths, Paths(levels, responses, np.full(len(numbers), runs, np.int32)))
 
     def first(self, runs: int) -> Pool:
@@ -142,10 +160,10 @@ def _each(function: Callable[..., Any], *arrays: Any, chunk: int = _SIDE_BY_SIDE
 
 
 @compiled
-def _simulate(script: Script, frame: Frame, chunk: int, truths: Any, numbers: Any) -> Any:
+def _simulate(script: Script, frame: Frame, chunk: int, truths: Sloped, numbers: Any) -> Any:
     model = layered(frame.link, frame.asymptotes)
 
-    def one(truth: Any, number: Array) -> tuple[Array, Array]:
+    def one(truth: Sloped, number: Array) -> tuple[Array, Array]:
         def chance(level: Array) -> Array:
             # An unknown floor or ceiling takes each of its equally likely values in turn.
             chances = model.cdf(truth.z_at(frame.axis.standardize(level))).ravel()

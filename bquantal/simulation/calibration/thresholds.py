@@ -1,7 +1,6 @@
 """The thresholds at which a requirement is decided, from whole paths of simulated tests."""
 
 import math
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -11,7 +10,7 @@ from bquantal.core.checks import Floats
 from bquantal.core.evaluation import host_quantiles
 from bquantal.core.links import Link
 from bquantal.inference.calibrated.cutoffs import Chart
-from bquantal.simulation.calibration.pool import BLOCK, Looks
+from bquantal.simulation.calibration.pool import BLOCK, Looks, Sloped
 from bquantal.simulation.calibration.tables import normal_cutoff
 
 # The tests come in equal groups: eight for a range of scales each, then one for each of these
@@ -21,17 +20,6 @@ _GROUPS = _SCALES + len(_FALLING_THROUGH)
 # In guessed scales. The more gently a curve falls, the more easily it passes for a rising one.
 _FALLING_SCALE = 8.0
 _RAREST = 0.01
-
-
-class Sloped(NamedTuple):
-    """Lines through (`u`, `z`) that may rise or fall."""
-
-    u: Floats
-    z: Floats
-    slope: Floats
-
-    def z_at(self, u: Any) -> Any:
-        return self.z + (u - self.u) * self.slope
 
 
 def boundary_truths(link: Link, z_p: float, requirement: float, tests: int) -> Sloped:
