@@ -36,7 +36,7 @@ def like_probit(link, location, scale):
 
 
 def cells(name, p, random, options):
-    design = getattr(bq.designs, name)(p=p, location=0, scale=1, link="probit")
+    design = getattr(bq.designs, name)(p=p, location=0, scale=options.guessed_scale, link="probit")
     location, scale = true_curves(random)
     truths = bq.truths.Drawn(options.true_link, *like_probit(options.true_link, location, scale))
     true = truths.quantile(p)
@@ -88,6 +88,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--calibrated-only", action="store_true")
     parser.add_argument("--csv", help="where to write every cell")
+    parser.add_argument("--guessed-scale", type=float, default=1.0, help="true scales are near 1")
     options = parser.parse_args()
     heading("Misses of 95% bounds, in %; the distance from the truth is in true scales", "")
     parts = []

@@ -15,9 +15,11 @@ def design(**settings):
     return Bayesian(**{"p": 0.9, "location": 10, "scale": 1, "link": "probit", **settings})
 
 
-def run(test, runs, truth=TRUTH):
-    for draw in np.random.default_rng(2).random(runs):
-        test.tell(draw < truth.predict(test.ask()))
+def run(test, runs, floor=0.0, seed=2):
+    """On `TRUTH`, above a floor."""
+    shares = (np.random.default_rng(seed).random(runs) - floor) / (1 - floor)
+    for threshold in stats.norm.ppf(shares.clip(0), 10):
+        test.tell(test.ask() > threshold)
     return test
 
 
@@ -42,14 +44,18 @@ def default_prior(location, scale):
     return np.log((0.96 * usual + 0.04 * shallow) / scale) + of_location
 
 
+def chances_of_its_limits(test, centre):
+    """By a dense grid, that L90 lies below the estimate and each end of a 90% interval."""
+    grid = centre + 0.3 * np.sinh(np.linspace(-6, 6, 300)), np.geomspace(0.02, 100, 80)
+    levels, chances = oracles.posterior_levels("probit", test.data, default_prior, 0.9, *grid)
+    row = test.estimate(0.9, interval="credible").iloc[0]
+    return np.interp([row.estimate, row.lower, row.upper], levels, chances)
+
+
 @pytest.mark.parametrize("runs", [15, 40])
 def test_the_small_grid_of_the_default_prior_is_fine_enough(runs):
     test = run(bq.Experiment(design()), runs)
-    grid = 10 + 0.3 * np.sinh(np.linspace(-6, 6, 300)), np.geomspace(0.02, 100, 80)
-    levels, chances = oracles.posterior_levels("probit", test.data, default_prior, 0.9, *grid)
-    row = test.estimate(0.9, interval="credible").iloc[0]
-    found = np.interp([row.estimate, row.lower, row.upper], levels, chances)
-    assert found == pytest.approx([0.5, 0.05, 0.95], abs=0.012)
+    assert chances_of_its_limits(test, 10) == pytest.approx([0.5, 0.05, 0.95], abs=0.012)
 
 
 class DenseLoss:
@@ -112,12 +118,9 @@ def test_a_large_batch_stays_near_the_guess_and_then_closes_in():
 
 
 def test_the_grid_follows_earlier_data_far_from_the_guess():
-    data = bq.Data([510, 510.5, 511, 511.5], [4, 30, 70, 95], 100)
-    row = bq.Experiment(design(), data=data).estimate(interval="credible").iloc[0]
-    fitted = bq.fit(data, "probit").quantile(0.9).iloc[0]
-    assert [row.estimate, row.lower, row.upper] == pytest.approx(
-        [fitted.estimate, fitted.lower, fitted.upper], abs=0.02
-    )
+    data = bq.Data([510, 510.5, 511, 511.5], [1, 9, 21, 29], 30)
+    test = bq.Experiment(design(), data=data)
+    assert chances_of_its_limits(test, 510.75) == pytest.approx([0.5, 0.05, 0.95], abs=0.012)
 
 
 def test_the_median_rule_tests_at_the_posterior_median():
@@ -139,7 +142,7 @@ def test_it_survives_bad_guesses(location, scale, most):
 
 def test_several_targets_spread_the_runs():
     def levels(p):
-        test = run(bq.Experiment(design(p=p)), 40)
+        test = run(bq.Experiment(design(p=p, prior=NORMAL)), 40)
         assert len(test.estimate(interval="credible")) == np.size(p)
         return test.data.level[10:]
 
@@ -159,10 +162,10 @@ def test_a_batch_spreads_out_and_waits_to_be_told():
     test.undo()
     test.tell(1)
     assert test.data.level.tolist() == batch.tolist()
-    batch = test.ask(3)
+    batch = test.ask(4)
     test.no_test()
-    test.tell([0, 1])
-    assert test.data.level[-2:].tolist() == batch[1:].tolist()
+    test.tell([0, 1, 1])
+    assert test.data.level[-3:].tolist() == batch[1:].tolist()
 
 
 def test_without_an_mle_a_live_test_gives_the_posterior_and_says_so():
@@ -182,21 +185,22 @@ def test_notes_on_the_prior():
     assert "contradict" in elsewhere.estimate().note[0]
 
 
-@pytest.mark.parametrize("floor", [0.5, "estimate"])
-def test_a_floor_is_allowed_for(floor):
-    truth = bq.Curve("probit", 10, 1, floor=0.5 if floor == 0.5 else 0.25)
-    aware = bq.simulate(design(p=0.5, floor=floor), truth, 90, 64, progress=False)
-    assert aware.crossings == pytest.approx([10])
-    assert abs(np.median(aware.error)) < 0.25
+@pytest.mark.parametrize(("floor", "true"), [(0.5, 0.5), ("estimate", 0.25)])
+def test_a_floor_is_allowed_for(floor, true):
+    aware, estimates = design(p=0.5, floor=floor), []
+    for seed in range(24):
+        test = run(bq.Experiment(aware), 90, floor=true, seed=seed)
+        estimates.append(test.estimate(interval="credible").estimate[0])
+    assert abs(np.median(estimates) - 10) < 0.25
 
 
-@pytest.mark.slow
-def test_bounds_nearly_hold_with_a_scale_guessed_30_times_too_small():
-    found = bq.simulate(
-        design(location=10.5, scale=1 / 30), TRUTH, 20, 1600, confidence=0.9, progress=False
-    ).summary()
-    # So wild a guess lies at the rim of the chart, where few tests are simulated.
-    assert max(found["lower_miss"], found["upper_miss"]) < 0.08
+def test_its_calibrated_bounds_are_close_and_seldom_miss():
+    """benchmarks/calibration.py measures the rates."""
+    tables = [run(bq.Experiment(design()), 40, seed=seed).estimate(0.8) for seed in range(50)]
+    lower, upper = np.array([[table.lower[0], table.upper[0]] for table in tables]).T
+    true = TRUTH.quantile(0.9)
+    assert 0.05 < np.mean((lower > true) | (upper < true)) < 0.35
+    assert np.median(upper - lower) < 2
 
 
 def test_a_stated_prior_keeps_the_credible_interval():
@@ -205,8 +209,7 @@ def test_a_stated_prior_keeps_the_credible_interval():
 
 
 def test_p_may_be_absolute_beside_a_floor():
-    truth = bq.Curve("probit", 10, 1, floor=0.5)
-    test = run(bq.Experiment(design(p=0.5, floor=0.5)), 40, truth)
+    test = run(bq.Experiment(design(p=0.5, floor=0.5)), 40, floor=0.5)
     relative = test.estimate(p=0.6, interval="credible").iloc[0]
     absolute = test.estimate(p=[0.8, 0.4], interval="credible", absolute=True)
     assert "relative" in relative.note.codes

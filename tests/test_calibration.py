@@ -81,6 +81,12 @@ def test_each_bound_misses_as_often_as_it_says(truth):
     assert 0.03 < found["upper_miss"] < 0.065
 
 
+def test_bounds_nearly_hold_with_a_scale_guessed_30_times_too_small():
+    found = simulate(truth=bq.Curve("probit", -15, 30), replications=2000).summary()
+    # So wild a guess lies at the rim of the chart, where few tests are simulated.
+    assert max(found["lower_miss"], found["upper_miss"]) < 0.08
+
+
 def test_the_profile_bound_is_still_there_and_misses_as_gonogos_does():
     found = simulate(truth=bq.Curve("probit", 0, 1), interval="profile")
     assert found.summary()["upper_miss"] == pytest.approx(0.14, abs=0.02)
@@ -102,6 +108,14 @@ def test_every_interface_gives_the_same_bounds(simulated, tmp_path):
     bound = test.estimate(side="upper")
     assert bound.upper[0] == pytest.approx(expected[1], rel=1e-6)
     assert bound.attrs["method"] == "maximum likelihood, 95% calibrated upper bound"
+
+
+def test_coverage_and_width_count_the_tests_with_an_estimate(simulated):
+    found, true = np.isfinite(simulated.estimate), TRUTH.quantile(0.999)
+    lower, upper, summary = simulated.lower[found], simulated.upper[found], simulated.summary()
+    assert summary["coverage"] == pytest.approx(np.mean((lower <= true) & (true <= upper)))
+    assert summary["median_width"] == pytest.approx(np.median(upper - lower))
+    assert summary["response_share"] == pytest.approx(simulated.responses.mean())
 
 
 def test_a_journal_brings_its_link(simulated, tmp_path):
@@ -160,7 +174,6 @@ def test_a_large_monte_carlo_error_is_stated(simulated):
     )
 
 
-@pytest.mark.slow
 def test_a_long_test_has_nearly_the_profile_limits():
     test = bq.Experiment(bq.designs.Bruceton(p=0.9, location=0, scale=1))
     for draw in np.random.default_rng(0).random(1000):
@@ -201,7 +214,6 @@ def test_the_calibration_follows_earlier_data_batches_and_a_switch(tmp_path):
     assert np.isfinite(test.estimate(0.8).lower[0])
 
 
-@pytest.mark.slow
 def test_a_users_design_on_a_log_axis_with_a_floor_and_no_guess():
     class Staircase:
         p, link, log, floor = 0.5, "logit", True, 0.25

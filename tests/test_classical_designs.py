@@ -140,7 +140,7 @@ def test_accuracy_agrees_with_gonogo(shared, name):
     table = pd.read_csv(shared / "sequences/gonogo-accuracy.csv").query("design == @name")
     rule = getattr(designs, {"3pod": "ThreePod"}.get(name, name.capitalize()))
     # Intervals are slow to compile and the same code for all designs, so one design checks them.
-    asked = {"confidence": 0.9, "interval": "profile"} if name == "langlie" else {}
+    asked = {"confidence": 0.9, "interval": "profile", "paths": True} if name == "neyer" else {}
     assert len(table) == 12
     for row in table.itertuples():
         design = rule(p=row.p, location=row.mu_guess, scale=row.sigma_guess)

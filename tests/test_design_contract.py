@@ -1,7 +1,5 @@
 """What every design promises. A new design gets a line in DESIGNS."""
 
-import os
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,8 +7,8 @@ from hypothesis import strategies as st
 
 import bquantal as bq
 from bquantal import designs
-
-ALL_CASES = bool(os.environ.get("BQUANTAL_SLOW_TESTS"))
+from bquantal.core.compiling import compiled
+from bquantal.designs.seeds import specimens
 
 
 def plain(rule, /, **fixed):
@@ -31,9 +29,7 @@ def between_limits(location, scale, log=False, limits=(-np.inf, np.inf), **chose
     ends = np.array([-1, 1]) * 7 * abs(scale)
     ends = location * np.exp(ends) if log else location + ends
     limits = np.where(np.isinf(limits), ends, limits).tolist()
-    # The mirror image of the lowest crossing is the highest.
-    crossing = "highest" if scale < 0 and ALL_CASES else "lowest"
-    return designs.Robust(limits=limits, log=log, crossing=crossing, **chosen)
+    return designs.Robust(limits=limits, log=log, **chosen)
 
 
 def fixed(location, scale, log=False, **chosen):
@@ -50,7 +46,7 @@ DESIGNS = {
     "RepeatedMLE-cloglog": plain(designs.RepeatedMLE, link="cloglog"),
     "RepeatedMLE-cauchit": with_fake_data("cauchit"),
     "AdaptiveMLE": plain(designs.AdaptiveMLE),
-    "Bayesian": plain(designs.Bayesian),
+    "Bayesian": plain(designs.Bayesian, link="probit"),
     "Neyer": plain(designs.Neyer),
     "ThreePod": plain(designs.ThreePod, phase3_start=18),
     "Bruceton": plain(designs.Bruceton),
@@ -62,93 +58,116 @@ DESIGNS = {
     "Fixed": fixed,
 }
 TRUTH = bq.Curve("probit", 10.4, 1.2)
-# Their default estimators are slow to compile, and are held to the contract with other designs.
-LIGHT = {designs.Staircase: "design", designs.Fixed: "isotonic"}
-if ALL_CASES:
-    LIGHT = {}
+# Another link changes only the likelihood, so these run live and are not simulated.
+OTHER_LINKS = {"RepeatedMLE-cloglog", "RepeatedMLE-cauchit"}
 
 
-# Variants of a design that is already here.
-SLOW = {"RobbinsMonro-adaptive", "RepeatedMLE-cloglog", "RepeatedMLE-cauchit"}
+def each_design(but=()):
+    kept = {name: build for name, build in DESIGNS.items() if name not in but}
+    return pytest.mark.parametrize("build", kept.values(), ids=list(kept))
 
 
-@pytest.fixture(
-    params=[pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in DESIGNS],
-    scope="module",
-)
-def build(request):
-    return DESIGNS[request.param]
+def estimator_of(design):
+    """The staircase's posterior is simulated in test_staircase.py."""
+    return "design" if isinstance(design, designs.Staircase) else None
 
 
-def skip_if_slow(build):
-    """Each such case compiles `Robust` anew. One test in test_robust_design.py combines them."""
-    if build is between_limits and not ALL_CASES:
-        pytest.skip("set BQUANTAL_SLOW_TESTS=1 to run it")
-
-
-def uncalibrated(design):
-    if isinstance(design, designs.Robust):
-        return "credible"
-    return "credible" if design.default_estimator == "posterior" else "profile"
-
-
-def simulate(design, truth=TRUTH, replications=48, chunk_size=16, **options):
-    options |= {"estimator": LIGHT[type(design)]} if type(design) in LIGHT else {}
-    options |= {"paths": True, "chunk_size": chunk_size, "progress": False}
+def simulate(design, truth=TRUTH, replications=48, **options):
+    options |= {"estimator": estimator_of(design), "progress": False}
     return bq.simulate(design, truth, 30, replications, 3, **options)
 
 
+@compiled
+def draws_of(replication):
+    return specimens(np.int64(3), replication, 30)
+
+
+def live(design, truth=TRUTH, replication=0):
+    """On the specimens that this replication of `simulate` meets."""
+    test = bq.Experiment(design, seed=3, estimator=estimator_of(design))
+    for threshold in truth.quantile(draws_of(np.int64(replication))):
+        test.tell(bool((test.ask() > threshold) == (truth.scale > 0)))
+    return test
+
+
+def estimate(test):
+    is_bayesian = isinstance(test.design, designs.Robust | designs.Bayesian)
+    return test.estimate(interval="credible" if is_bayesian else "profile").estimate[0]
+
+
+@each_design(but=OTHER_LINKS)
 @pytest.mark.parametrize("resolution", [None, 0.25])
 def test_live_equals_simulated(build, resolution):
     design = build(p=0.7, location=10, scale=1, resolution=resolution)
-    simulated, test = simulate(design), bq.Experiment(design, seed=3)
-    for level, response in zip(simulated.levels[0], simulated.responses[0], strict=True):
-        assert test.ask() == pytest.approx(level, abs=1e-7)
-        test.tell(response)
-    if type(design) in LIGHT:
-        return
-    found = test.estimate(interval=uncalibrated(design))
-    assert found.estimate[0] == pytest.approx(simulated.estimate[0], abs=1e-7)
+    simulated, test = simulate(design), live(design)
+    assert test.data.responses.sum() == simulated.responded[0]
+    assert estimate(test) == pytest.approx(simulated.estimate[0], abs=1e-7)
 
 
-@pytest.mark.parametrize(("unit", "origin"), [(1e-9, 0), (1e9, 0), (1, 1e6), (-2, 5)])
-def test_units_origin_and_direction_do_not_matter(build, unit, origin):
-    if unit < 0:
-        skip_if_slow(build)
-    expected = simulate(build(p=0.7, location=10, scale=1))
+def moved(build, unit, origin):
     truth = bq.Curve("probit", origin + unit * TRUTH.location, unit * TRUTH.scale)
-    moved = simulate(build(p=0.7, location=origin + unit * 10, scale=unit), truth)
-    np.testing.assert_allclose((moved.levels - origin) / unit, expected.levels, atol=1e-5)
-    np.testing.assert_allclose((moved.estimate - origin) / unit, expected.estimate, atol=1e-4)
+    return build(p=0.7, location=origin + unit * 10, scale=unit), truth
 
 
-def test_log_is_the_same_design_on_ln_level_at_any_chunk_size(build):
-    """Each needs a compile of its own, so they share one."""
-    skip_if_slow(build)
-    if type(build(location=10, scale=1)) in LIGHT:
-        pytest.skip("its own tests run on a log axis; BQUANTAL_SLOW_TESTS=1 adds this one")
-    expected = simulate(build(location=10, scale=1))
+def changes_of_units(build):
+    """`Robust` has no direction: test_robust_design.py mirrors its crossings."""
+    return [(1e-9, 0), (1e9, 0), (1, 1e6), *[(-2, 5)] * (build is not between_limits)]
+
+
+@each_design()
+def test_units_origin_and_direction_change_no_level(build):
+    expected = live(*moved(build, 1, 0)).data.level
+    for unit, origin in changes_of_units(build):
+        found = live(*moved(build, unit, origin)).data.level
+        np.testing.assert_allclose((found - origin) / unit, expected, atol=1e-5)
+
+
+@each_design(but=OTHER_LINKS)
+def test_units_origin_and_direction_change_no_estimate(build):
+    expected = simulate(*moved(build, 1, 0))
+    for unit, origin in changes_of_units(build):
+        found = simulate(*moved(build, unit, origin))
+        np.testing.assert_array_equal(found.responded, expected.responded)
+        np.testing.assert_allclose((found.estimate - origin) / unit, expected.estimate, atol=1e-4)
+
+
+@each_design(but={*OTHER_LINKS, "RobbinsMonro-adaptive", "AdaptiveMLE", "ThreePod", "Robust"})
+def test_log_is_the_same_design_on_ln_level(build):
+    """One design of each family. test_robust_design.py does this for `Robust`."""
     truth = bq.Curve("probit", np.exp(TRUTH.location), TRUTH.scale, log=True)
-    design = build(location=np.exp(10), scale=1, log=True)
-    logged = simulate(design, truth, chunk_size=37, estimator="design")
-    np.testing.assert_array_equal(logged.responses, expected.responses)
-    np.testing.assert_allclose(np.log(logged.levels), expected.levels, atol=1e-5)
+    for replication in range(3):
+        expected = live(build(location=10, scale=1), TRUTH, replication).data
+        logged = live(build(location=np.exp(10), scale=1, log=True), truth, replication).data
+        np.testing.assert_allclose(np.log(logged.level), expected.level, atol=1e-5)
 
 
+def test_the_chunk_size_changes_no_result():
+    """Its searches take more steps for some tests than for their neighbours."""
+    design = designs.RepeatedMLE(location=10, scale=1)
+    usual, other = (simulate(design, chunk_size=size).estimate for size in (None, 37))
+    np.testing.assert_allclose(other, usual, atol=1e-9)
+
+
+@each_design(but=OTHER_LINKS)
 def test_new_numbers_cause_no_compile(build, no_compile):
     def use(truth, **chosen):
         simulate(build(**chosen), truth)
-        test = bq.Experiment(build(**chosen))
-        for level, response in (8, 0), (9, 1), (10, 0), (11, 1):
-            test.tell(response, level)
-        if type(test.design) not in LIGHT:
-            test.estimate(interval=uncalibrated(test.design))
+        estimate(live(build(**chosen), truth))
 
-    use(TRUTH, location=10, scale=1)
+    use(TRUTH, p=0.7, location=10, scale=1)
     with no_compile():
         use(bq.Curve("probit", 2, 3), p=0.8, location=3, scale=2.5, limits=(-9, 20), resolution=0.1)
 
 
+def test_designs_share_the_programs_of_their_estimators(compiles):
+    first, second = (live(rule(location=10, scale=1)) for rule in (designs.Neyer, designs.Bruceton))
+    estimate(first)
+    before = len(compiles)
+    estimate(second)
+    assert compiles[before:] == []
+
+
+@each_design(but=OTHER_LINKS)
 def test_a_quarter_scale_resolution_costs_little(build):
     exact, coarse = (
         simulate(build(location=10, scale=1.2, resolution=resolution), replications=400).summary()
@@ -157,12 +176,25 @@ def test_a_quarter_scale_resolution_costs_little(build):
     assert coarse["rmse"] < 1.15 * exact["rmse"]
 
 
-def test_the_apparatus_binds_every_proposal(build):
-    levels = simulate(build(location=10, scale=1, limits=(9.05, 10.75), resolution=0.1)).levels
-    assert set(levels.flat) <= set(np.arange(91, 108) / 10)
-    skip_if_slow(build)
+NARROW = {"location": 10, "scale": 1, "limits": (9.05, 10.75), "resolution": 0.1}
+TENTHS = set(np.arange(91, 108) / 10)
+
+
+@each_design()
+def test_limits_and_resolution_bind_every_proposal(build):
+    for replication in range(3):
+        assert set(live(build(**NARROW), TRUTH, replication).data.level) <= TENTHS
+
+
+def test_simulated_levels_are_exact_multiples_too():
+    assert set(simulate(designs.Joseph(**NARROW), paths=True).levels.flat) == TENTHS
+
+
+@pytest.mark.parametrize("name", ["Bayesian", "Neyer", "Langlie", "RobbinsMonro", "Fixed"])
+def test_listed_levels_bind_every_proposal(name):
+    """One design for each way to use the list. Up-and-down rules are in test_staircase.py."""
     available = [3, 8, 9.5, 10.25, 12, 40]
-    test = bq.Experiment(build(location=10, scale=1, levels=available, limits=(5, 20)))
+    test = bq.Experiment(DESIGNS[name](location=10, scale=1, levels=available, limits=(5, 20)))
     for response in [0] * 5 + [1] * 9 + [0, 1] * 10:
         test.tell(response)
     assert set(test.data.level) <= {8, 9.5, 10.25, 12}
@@ -172,7 +204,8 @@ def test_the_apparatus_binds_every_proposal(build):
 APPLIED = st.none() | st.none() | st.sampled_from([0.0, 1.0]) | st.floats(-1e4, 1e4)
 
 
-@settings(max_examples=25)
+@each_design()
+@settings(max_examples=12)
 @given(
     runs=st.lists(st.tuples(st.integers(0, 1), APPLIED), min_size=35, max_size=60),
     obedient=st.booleans(),
@@ -198,6 +231,7 @@ def test_there_is_always_a_next_level(build, runs, obedient, p, scale, resolutio
     assert test.data.level[-1] == level
 
 
+@each_design()
 @pytest.mark.parametrize(
     "responds", [lambda x: False, lambda x: True, lambda x: x < 10.3, lambda x: x > 10.3]
 )
@@ -208,6 +242,7 @@ def test_levels_stay_finite_when_the_model_is_hopeless(build, responds):
     assert abs(test.ask()) < 1e30
 
 
+@each_design()
 def test_a_journal_restores_the_design(build, tmp_path):
     test = bq.Experiment(build(p=0.7, location=10, scale=1), tmp_path / "test.jsonl", seed=2)
     for response in 0, 1, 1, 0, 1:

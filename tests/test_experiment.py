@@ -6,6 +6,8 @@ import pytest
 from oracles import location_mle
 
 import bquantal as bq
+from bquantal.inference.calibrated.cutoffs import CELLS, Cutoffs
+from bquantal.simulation.calibration.calibration import Calibration
 
 DESIGN = bq.designs.RepeatedMLE(location=10, scale=1)
 
@@ -114,8 +116,10 @@ def test_batches_of_one_are_the_ordinary_rule():
         batched.tell([response])
 
 
-@pytest.mark.slow
-def test_an_estimate_outside_its_interval_is_flagged_and_stops_nothing():
+def test_an_estimate_outside_its_interval_is_flagged_and_stops_nothing(monkeypatch):
+    # Any cutoffs would do, so the normal one saves a calibration.
+    normal = Cutoffs.bounding_nothing()._replace(table=np.full((2, 2, *CELLS), 1.96), miss=0.025)
+    monkeypatch.setattr(Calibration, "cutoffs", lambda *_: normal)
     design, stop = bq.designs.Joseph(location=10, scale=1), bq.Stop(half_width=0.7, max_runs=60)
     test = bq.Experiment(design, data=PILOT, stop=stop)
     assert test.done
@@ -133,7 +137,7 @@ def test_a_further_batch_starts_with_the_levels_still_to_be_told():
 
 
 def test_the_history_falls_back_on_the_posterior_as_the_estimate_does():
-    test = bq.Experiment(bq.designs.Bruceton(location=10, scale=1))
+    test = bq.Experiment(bq.designs.Neyer(location=10, scale=1))
     for response in (0, 0, 1, 0, 1):
         test.tell(response)
     last, columns = test.history().iloc[-1], ["estimate", "lower", "upper"]

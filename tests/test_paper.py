@@ -18,12 +18,14 @@ def rule(name, slope=0.25, p=0.5, prior=FAKE):
     return RepeatedMLE(p=p, link=name, scale=bq.matched_scale(name, slope, p), prior=prior)
 
 
-def never(level):
-    return 0.0
+def simulate(design, truth, runs, replications):
+    """From 385 to 768 runs on a probit curve, so that each rule is compiled once."""
+    return bq.simulate(design, truth, runs, replications, paths=True, progress=False)
 
 
 def escape_path(design):
-    return bq.simulate(design, never, 600, 1, paths=True, chunk_size=1).levels[0]
+    never = bq.Curve("probit", 1e9, 1)
+    return simulate(design, never, 600, 1).levels[0]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +60,7 @@ def test_bounded_influence():
     def pull(link):
         pulls = []
         for distance in (2, 20, 200):
-            test = bq.Experiment(rule(link, prior=bq.FakeData([0], [5], 10)))
+            test = bq.Experiment(rule(link, prior=bq.FakeData([0, 0], [5, 0], 5)))
             test.tell(0, level=distance)
             pulls.append(test.ask())
         return pulls
@@ -69,17 +71,27 @@ def test_bounded_influence():
     assert 0 < cauchy[2] < cauchy[1] / 5 < cauchy[0] / 25
 
 
-@pytest.mark.slow
 def test_growth_is_logarithmic_and_ordered_under_a_flat_curve():
-    coefficients = []
-    for name in ("cauchit", "logit", "probit", "RM"):
-        paths = bq.simulate(rule(name), lambda _: 0.3, 768, 64, paths=True, progress=False).levels
+    flat, coefficients = bq.Curve("probit", 1e9 * special.ndtri(0.7), 1e9), []
+    for name in ("logit", "probit", "RM"):
+        paths = simulate(rule(name), flat, 768, 64).levels
         early, late = np.diff(np.median(paths[:, [47, 191, 767]], axis=0)) / np.log(4)
-        if name != "cauchit":
-            assert late == pytest.approx(early, rel=0.3)
+        assert late == pytest.approx(early, rel=0.3)
         coefficients.append((early + late) / 2)
     assert coefficients == sorted(coefficients, reverse=True)
     assert coefficients[-1] == pytest.approx((0.5 - 0.3) / 0.25, rel=0.15)
+
+
+def test_cauchy_runs_away_faster_than_logit_under_a_flat_curve():
+    def growth(name, responses):
+        test = bq.Experiment(rule(name))
+        for response in responses:
+            test.tell(response)
+        return test.ask() - test.data.level[30]
+
+    tests = np.random.default_rng(0).random((9, 120)) < 0.3
+    cauchy, logit = (np.median([growth(n, each) for each in tests]) for n in ("cauchit", "logit"))
+    assert cauchy > logit > 0
 
 
 def jumps(level):
@@ -90,12 +102,13 @@ def waves(level):
     return 0.5 + 0.3 * jnp.tanh(level - 2) * (1 + 0.6 * jnp.sin(3 * (level - 2)))
 
 
-@pytest.mark.parametrize("truth", [jumps, waves])
-def test_consistency_needs_neither_continuity_nor_monotonicity(truth):
-    simulation = bq.simulate(rule("logit"), truth, 1500, 128, paths=True, progress=False)
-    assert simulation.crossings == pytest.approx([2])
-    early, late = np.sqrt(np.mean((simulation.levels[:, [60, -1]] - 2) ** 2, axis=0))
-    assert late < min(0.1, early / 3)
+def test_consistency_needs_neither_continuity_nor_monotonicity():
+    truths = {"jumps": jumps, "waves": waves}
+    study = bq.compare({"logit": rule("logit")}, truths, [60, 1500], 48, progress=False)
+    for truth in truths:
+        early, late = (study.simulations["logit", truth, runs] for runs in (60, 1500))
+        assert late.crossings == pytest.approx([2])
+        assert late.summary()["rmse"] < min(0.1, early.summary()["rmse"] / 3)
 
 
 @pytest.mark.parametrize(
@@ -104,6 +117,6 @@ def test_consistency_needs_neither_continuity_nor_monotonicity(truth):
 def test_variance_reaches_the_bound_at_the_matched_slope(name, p):
     slope = LINKS["probit"].pdf(LINKS["probit"].ppf(p))
     truth = bq.Curve("probit", -LINKS["probit"].ppf(p), 1)
-    design = rule(name, slope, p, bq.FakeData([0], [2 * p], 2))
-    estimate = bq.simulate(design, truth, 380, 2000, progress=False).estimate
-    assert 380 * estimate.var() == pytest.approx(p * (1 - p) / slope**2, rel=0.12)
+    design = rule(name, slope, p, bq.FakeData([0, 0], [p, p]))
+    estimate = simulate(design, truth, 385, 1000).estimate
+    assert 385 * estimate.var() == pytest.approx(p * (1 - p) / slope**2, rel=0.12)

@@ -9,7 +9,8 @@ import pytest
 import bquantal as bq
 
 DESIGN = bq.designs.RepeatedMLE(location=0, scale=1)
-TRUTH = bq.Curve("logit", 0.5, 1)
+JOSEPH = bq.designs.Joseph(location=3, scale=2)
+TRUTH = bq.Curve("probit", 0.5, 1.6)
 
 
 def test_monte_carlo_matches_the_enumeration_of_all_outcomes():
@@ -28,22 +29,21 @@ def test_monte_carlo_matches_the_enumeration_of_all_outcomes():
 
 def test_seeds_and_prefixes():
     def levels(runs, replications, seed):
-        return bq.simulate(DESIGN, TRUTH, runs, replications, seed, paths=True).levels
+        return bq.simulate(JOSEPH, TRUTH, runs, replications, seed, paths=True).levels
 
     np.testing.assert_allclose(levels(60, 1500, 1)[:700, :20], levels(20, 700, 1), atol=1e-12)
     assert not np.allclose(levels(20, 700, 1), levels(20, 700, 2))
 
 
 def test_designs_meet_the_same_specimens():
-    rules = DESIGN, bq.designs.RobbinsMonro(location=3, scale=2)
+    rules = JOSEPH, RandomWalk(0.5)
     first, second = (bq.simulate(rule, TRUTH, 20, 500, paths=True) for rule in rules)
     assert np.all((first.levels - second.levels) * (first.responses - second.responses) >= 0)
 
 
 def test_intervals_and_failures_match_single_fits():
-    simulation = bq.simulate(
-        DESIGN, TRUTH, 8, 40, estimator="mle", confidence=0.8, interval="profile", paths=True
-    )
+    design = bq.designs.Neyer(location=0, scale=1)
+    simulation = bq.simulate(design, TRUTH, 8, 40, confidence=0.8, interval="profile", paths=True)
     assert 0 < simulation.failures < 40
     for index, runs in enumerate(zip(simulation.levels, simulation.responses, strict=True)):
         found = [
@@ -51,33 +51,20 @@ def test_intervals_and_failures_match_single_fits():
         ]
         if np.isnan(found[0]):
             with pytest.raises(bq.FitError):
-                bq.fit(bq.Data(*runs))
+                bq.fit(bq.Data(*runs), "probit")
         else:
-            row = bq.fit(bq.Data(*runs)).quantile(0.5, 0.8, interval="profile").iloc[0]
+            row = bq.fit(bq.Data(*runs), "probit").quantile(0.5, 0.8, interval="profile").iloc[0]
             assert found == pytest.approx([row.estimate, row.lower, row.upper], rel=1e-5)
 
 
-def test_compare_tabulates_each_design_and_truth():
-    rules = {"logit": DESIGN, "RM": bq.designs.RobbinsMonro(location=0, scale=1)}
-    truths = {"curve": TRUTH, "function": lambda level: jax.nn.sigmoid(level - 0.5)}
-    table = bq.compare(rules, truths, 20, 2000).table.set_index(["design", "truth"])
-    error = bq.simulate(DESIGN, TRUTH, 20, 2000).estimate - 0.5
-    expected = [error.mean(), np.sqrt(np.mean(error**2)), np.median(abs(error)), 0]
-    for truth in truths:
-        row = table.loc["logit", truth]
-        assert row[["bias", "rmse", "median_abs_error", "failure_share"]].tolist() == (
-            pytest.approx(expected)
-        )
-    assert len(table) == 4
-
-
 def test_a_fit_can_be_the_truth():
-    fit = bq.fit(bq.Data([-1, 0, 1, 2], [2, 7, 13, 18], 20))
+    fit = bq.fit(bq.Data([-1, 0, 1, 2], [2, 7, 13, 18], 20), "probit")
     assert bq.simulate(DESIGN, fit, 20, 10).crossings == pytest.approx([fit.location])
 
 
 class RandomWalk(NamedTuple):
     step: float
+    link = "probit"
 
     def init(self, capacity):
         return jnp.zeros(())
@@ -115,4 +102,4 @@ def test_a_users_own_design_works_in_both_drivers():
 )
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(bq.InputError, match=message):
-        bq.simulate(**{"design": DESIGN, "truth": TRUTH, **arguments})
+        bq.simulate(**{"design": JOSEPH, "truth": TRUTH, **arguments})

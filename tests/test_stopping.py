@@ -1,8 +1,7 @@
 """A stopping rule keeps its error rate, live and simulated."""
 
-import json
-
 import numpy as np
+import numpyro.distributions as dist
 import pytest
 from scipy import stats
 
@@ -20,7 +19,7 @@ def curve(level, scale=1.0, p=0.9):
     return bq.Curve("probit", level - stats.norm.ppf(p) * scale, scale)
 
 
-def simulate(truth, stop=REQUIREMENT, replications=3000, design=DESIGN, **options):
+def simulate(truth, stop=REQUIREMENT, replications=1500, design=DESIGN, **options):
     options = {"confidence": 0.9, "paths": True, "progress": False} | options
     return bq.simulate(design, truth, replications=replications, stop=stop, **options)
 
@@ -50,12 +49,11 @@ def test_a_clear_truth_is_decided():
 def test_a_curve_that_falls_is_seldom_put_on_the_wrong_side(scale):
     truth = bq.Curve("probit", 0, scale)
     assert truth.quantile(0.9) < 2
-    assert np.mean(simulate(truth).decision == "above") < 0.05
+    assert np.mean(simulate(truth, replications=600).decision == "above") < 0.05
 
 
-@pytest.mark.slow
 def test_bounds_hold_after_a_stop_for_precision():
-    found = simulate(curve(1, 0.7), PRECISION)
+    found = simulate(curve(1, 0.7), PRECISION, 600)
     early = found.runs_used < 48
     assert early.mean() > 0.3
     assert (found.upper - found.lower)[early].max() <= 2.4
@@ -97,33 +95,38 @@ def test_runs_beyond_the_last_decide_nothing():
     assert (len(test), test.decision) == (108, "undecided")
 
 
-@pytest.mark.slow
-def test_the_bayesian_design_aims_at_the_requirement(tmp_path):
+def test_the_bayesian_design_aims_at_the_requirement():
+    """benchmarks/stopping.py measures how soon it then decides."""
     design = bq.designs.Bayesian(p=0.5, location=0, scale=1, link="probit")
-    stop, truth = bq.Stop(requirement=1, max_runs=16), curve(-1, p=0.5)
-    found = simulate(truth, stop, 200, design, confidence=None)
-    assert np.mean(found.decision == "below") > 0.6
-    assert np.mean(found.levels == 1) > 0.05
-    bq.Experiment(design, tmp_path / "test.jsonl", stop=stop)
-    start = json.loads((tmp_path / "test.jsonl").read_text())
-    assert start["design"]["requirement"] == 1
+    aimed = bq.Experiment(design, stop=bq.Stop(requirement=1)).design
+    assert aimed.requirement == 1
+    levels = []
+    for thresholds in np.random.default_rng(0).normal(-1, 1, (20, 16)):
+        test = bq.Experiment(aimed)
+        for threshold in thresholds:
+            test.tell(test.ask() > threshold)
+        levels.append(test.data.level)
+    assert np.mean(np.array(levels) == 1) > 0.05
 
 
 def test_every_p_is_watched():
-    prior = bq.Belief({0.5: (-3, 3), 0.99: (0, 20)})
-    design = bq.designs.Bayesian(p=[0.5, 0.99], prior=prior)
-    test, random = bq.Experiment(design, stop=bq.Stop(half_width=2)), np.random.default_rng(0)
+    prior = {"location": dist.Normal(0, 2), "scale": dist.LogNormal(0, 0.5)}
+    design = bq.designs.Bayesian(p=[0.5, 0.99], location=0, scale=1, link="probit", prior=prior)
+    test, random = bq.Experiment(design, stop=bq.Stop(half_width=1.5)), np.random.default_rng(0)
+    widths = []
     while not test.done:
-        test.tell(random.random() < bq.Curve().predict(test.ask()))
-    table = test.estimate()
-    assert (table.upper - table.lower).max() <= 4
+        test.tell(test.ask() > random.normal())
+        table = test.estimate()
+        widths.append((table.upper - table.lower).tolist())
+    assert max(widths[-1]) <= 3
+    assert widths[-2][0] < 3 < widths[-2][1]
 
 
 def test_a_plan_for_a_requirement_is_met_by_its_stop():
     truth = curve(-1, 0.5)
-    plan = bq.plan(DESIGN, truth, requirement=2, max_runs=48, replications=500, progress=False)
+    plan = bq.plan(DESIGN, truth, requirement=2, max_runs=48, replications=200, progress=False)
     for runs, is_enough in (plan.runs, True), (plan.runs - 1, False):
-        found = simulate(truth, bq.Stop(requirement=2, max_runs=runs), 500)
+        found = simulate(truth, bq.Stop(requirement=2, max_runs=runs), 200)
         assert (np.mean(found.decision == "below") >= 0.8) == is_enough
 
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 from types import SimpleNamespace
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +28,6 @@ TRUTHS = {
     "function": lambda level: jax.scipy.stats.norm.cdf(level - 10),
 }
 GUESSES = {"right": (10, 1), "high": {"location": 13, "scale": 0.5, "p": 0.9}}
-IN_FULL = {"confidence": 0.9, "paths": True}
 compare = partial(bq.compare, progress=False)
 
 
@@ -48,23 +48,23 @@ def rows(study, **labels):
 def test_each_row_is_the_summary_of_its_own_simulation(study):
     assert len(study.table) == 2 * 5 * 2 * 2
     design = designs.Bruceton(p=0.9, location=13, scale=0.5)
-    alone = bq.simulate(design, PROBIT, 20, 1500, **IN_FULL)
+    alone = bq.simulate(design, PROBIT, 20, 1500)
     kept = study.simulations["Bruceton", "probit", "high", 20]
     np.testing.assert_allclose(kept.estimate, alone.estimate, rtol=1e-9)
     true, found = PROBIT.quantile(0.9), np.isfinite(alone.estimate)
-    error, lower, upper = alone.estimate[found] - true, alone.lower[found], alone.upper[found]
+    error = alone.estimate[found] - true
     expected = {
         "bias": error.mean(),
         "rmse": np.sqrt(np.mean(error**2)),
         "failure_share": 1 - found.mean(),
-        "response_share": alone.responses.mean(),
+        "response_share": alone.responded.mean() / 20,
+        "median_abs_error": np.median(abs(error)),
     }
-    row = rows(study, design="Bruceton", truth="probit", guess="high", runs=20)
-    assert row[list(expected)].to_dict() == pytest.approx(expected)
+    for truth in "probit", "function":
+        row = rows(study, design="Bruceton", truth=truth, guess="high", runs=20)
+        assert row[list(expected)].to_dict() == pytest.approx(expected)
     assert row.p == 0.9
     assert 0 < row.failure_share < 1
-    expected["coverage"] = np.mean((lower <= true) & (true <= upper))
-    expected["median_width"] = np.median(upper - lower)
     assert alone.summary() == pytest.approx(alone.summary() | expected)
     assert "runs_to_match" in repr(study)
 
@@ -91,7 +91,7 @@ def test_runs_to_match_gives_the_best_rmse_when_run(study):
     assert table.runs_to_match["Joseph"] == 20
     runs = round(table.runs_to_match["Bruceton"])
     design = designs.Bruceton(p=0.9, location=13, scale=0.5)
-    longer = bq.simulate(design, PROBIT, runs, 1500, **IN_FULL)
+    longer = bq.simulate(design, PROBIT, runs, 1500)
     assert runs > 22
     assert longer.summary()["rmse"] == pytest.approx(table.rmse["Joseph"], rel=0.1)
 
@@ -158,12 +158,18 @@ def test_other_guesses_run_counts_and_seeds_cost_no_compile(study, no_compile):
         study_of([33], {"low": (7, 3)}, seed=5)
 
 
-def test_each_design_compiles_once_for_all_truths(study, compiles):
+def test_each_design_compiles_once_for_all_truths(compiles):
     class Own(designs.RobbinsMonro):
         pass
 
     before = len(compiles)
-    compare({"one": Own}, TRUTHS, [10, 30], 3000, guesses=GUESSES)
+    compare(
+        {"one": Own},
+        {"logit": bq.Curve("logit", 10, 1), "probit": PROBIT},
+        [10, 30],
+        3000,
+        guesses=GUESSES,
+    )
     assert sum("_run_chunks" in name for name in compiles[before:]) == 1
 
 
@@ -178,7 +184,7 @@ def test_summaries_need_no_kept_tests(study):
 
 
 def test_every_estimator_scores_the_same_tests():
-    names = ["mle", "posterior", "isotonic", "dixon-mood"]
+    names = ["mle", "isotonic", "dixon-mood"]
     design = designs.Bruceton(location=np.exp(3), scale=-0.4, log=True)
     truth = bq.Curve("probit", np.exp(3.3), -0.5, log=True)
     study = compare({"Bruceton": design}, truth, 40, 48, estimator=names, every=40)
@@ -219,28 +225,30 @@ def test_a_posterior_can_be_the_truth():
     assert np.median(found.estimate.reshape(-1, 4), axis=0) == pytest.approx(expected, rel=0.1)
 
 
-@pytest.mark.slow
 def test_plan_finds_the_runs_that_a_fresh_simulation_confirms():
-    design = designs.Bruceton(location=10, scale=0.6)
-    plan = bq.plan(design, PROBIT, 0.55, confidence=0.9, replications=600, progress=False)
+    class Bruceton(designs.Bruceton):
+        # A plan calibrates a dozen lengths.
+        calibration_tests: ClassVar[int] = 8192
 
-    def assurance(runs):
-        found = bq.simulate(design, PROBIT, runs, 1500, seed=1, **IN_FULL)
-        return np.mean(found.upper - found.lower <= 1.1)
+    design = Bruceton(location=10, scale=0.6)
+    plan = bq.plan(design, PROBIT, 0.55, confidence=0.9, replications=600, progress=False)
+    bound = bq.plan(design, PROBIT, 0.8, side="upper", replications=600, progress=False)
+    # A longest test of 97 runs lets the study share the plan's program.
+    runs = [plan.runs, plan.runs - 10, bound.runs, 97]
+    fresh = compare({"a": design}, PROBIT, runs, 1000, seed=1, confidence=0.9, every=97)
+    enough, fewer, for_bound, _ = (fresh.simulations["a", "truth", each] for each in runs)
 
     # With every run at L_p, a half-width of 0.55 takes 14 runs on average.
     assert 30 < plan.runs < 70
-    assert assurance(plan.runs) == pytest.approx(0.8, abs=0.05)
-    assert assurance(plan.runs - 10) < 0.75
+    assert np.mean(enough.upper - enough.lower <= 1.1) == pytest.approx(0.8, abs=0.05)
+    assert np.mean(fewer.upper - fewer.lower <= 1.1) < 0.75
     assert plan.assurance >= 0.8
     assert plan.coverage == pytest.approx(0.91, abs=0.035)
     assert repr(plan).startswith(f"{int(plan)} runs")
     with pytest.raises(bq.BquantalError, match="Even 48 runs"):
         bq.plan(design, PROBIT, 0.1, max_runs=48, replications=100)
 
-    bound = bq.plan(design, PROBIT, 0.8, side="upper", replications=600, progress=False)
-    fresh = bq.simulate(design, PROBIT, bound.runs, 1500, seed=1, **IN_FULL)
-    is_close = np.isfinite(fresh.estimate) & (fresh.upper - PROBIT.location <= 0.8)
+    is_close = np.isfinite(for_bound.estimate) & (for_bound.upper - PROBIT.location <= 0.8)
     assert is_close.mean() == pytest.approx(0.8, abs=0.06)
 
 

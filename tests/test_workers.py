@@ -22,7 +22,7 @@ from bquantal.simulation.engine import Job, Stages, chunks_per_task
 from bquantal.simulation.workers import Workers, chunk_size_for
 
 DESIGN = bq.designs.Joseph(p=0.8, location=10, scale=1)
-TRUTH = bq.Curve("logit", 10.5, 0.6)
+TRUTH = bq.Curve("probit", 10.5, 1)
 
 
 def study(**options):
@@ -59,7 +59,7 @@ def test_a_cluster(expected, client):
 
 def test_an_error_on_a_worker_keeps_its_message(client):
     with pytest.raises(bq.InputError, match="device is 'tpu'"):
-        bq.plan(DESIGN, TRUTH, 0.5, executor=client, device="tpu")
+        bq.plan(DESIGN, TRUTH, 0.5, interval="profile", executor=client, device="tpu")
 
 
 class KillsAWorker(Executor):
@@ -114,7 +114,7 @@ def test_a_large_study_runs_in_bounded_memory():
 def test_several_devices_share_the_replications():
     program = """
 import jax, numpy as np
-jax.config.update("jax_num_cpu_devices", 3)
+jax.config.update("jax_num_cpu_devices", 2)
 import bquantal as bq
 from bquantal.simulation import engine
 
@@ -124,12 +124,12 @@ def noting_the_device(*task, run_task=engine.run_task):
 
 engine.run_task, results = noting_the_device, []
 for device in None, "cpu", jax.devices()[1:]:
-    used, design = set(), bq.designs.Joseph(location=0, scale=1)
+    used, design = set(), bq.designs.RobbinsMonro(location=0, scale=1)
     results.append(bq.simulate(design, bq.Curve(), 10, 5000, device=device).estimate)
     print(sorted(used), np.array_equal(results[0], results[-1]))
 """
     printed = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert printed.splitlines() == ["[0] True", "[0, 1, 2] True", "[1, 2] True"]
+    assert printed.splitlines() == ["[0] True", "[0, 1] True", "[1] True"]
 
 
 def test_ctrl_c_stops_a_long_study_promptly():
@@ -137,9 +137,9 @@ def test_ctrl_c_stops_a_long_study_promptly():
 import signal, bquantal as bq
 signal.signal(signal.SIGINT, signal.default_int_handler)
 design = bq.designs.Joseph(location=0, scale=1)
-bq.simulate(design, bq.Curve(), 40, 10)
+bq.simulate(design, bq.Curve("probit"), 40, 10)
 print(flush=True)
-bq.simulate(design, bq.Curve(), 40, 4_000_000_000)
+bq.simulate(design, bq.Curve("probit"), 40, 4_000_000_000)
 """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", program], **pipes) as process:
