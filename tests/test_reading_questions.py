@@ -81,6 +81,16 @@ QUESTIONS = {
     "Target": SHOTS.assign(Target=["N1", "N2", "N2"] * 4),
     "Freq": TALLY.rename(columns={"n": "Freq"}),
     "n": TALLY,
+    "Rep": ASSAY.assign(Rep=["A", "Total"] * 4),
+    "key_resp.corr": SHOTS.assign(**{"key_resp.corr": [1, 0, 1] * 4}),
+    "Females dead": ASSAY.rename(columns={"dead": "Males dead"}).assign(
+        **{"Females dead": [9, 9, 15, 20, 4, 12, 14, 18]}
+    ),
+    "Day": pd.DataFrame({"dose": np.repeat([1, 2, 4], 3), "Day": [1, 2, 3] * 3, "n": 20}).assign(
+        dead=[2, 3, 4, 8, 9, 10, 15, 16, 17]
+    ),
+    "Item": ASSAY.assign(Item=["X"] * 7 + ["Positive control"]),
+    "go": pd.DataFrame({"level": AIMED, "go": 2 * SHOTS["Result"] - 1}),
     "speed": pd.DataFrame({"speed": ["1,432", "1,460"], "go": [0, 1]}),
 }
 
@@ -190,6 +200,8 @@ def test_the_word_for_damage_is_suggested():
             when=np.where(HALVES, "3/5/26", "3/6/26"), kill=[f"{5 * x}%" for x in ASSAY["dead"]]
         ),
         shots(2),
+        SHOTS.assign(Unit=list("ABCDEFGHIJKL")),
+        ASSAY.assign(Unit=["mg/L", "mg/l"] * 4, Day=HALVES + 1, Missing=0),
     ],
 )
 def test_a_harmless_column_is_only_listed(table, no_compile):

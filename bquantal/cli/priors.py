@@ -41,7 +41,7 @@ def _distribution(name: str, text: Any) -> Any:
                 return getattr(distributions, kind)(*numbers, **named, validate_args=True)
             case number:
                 return float(ast.literal_eval(number))
-    except SyntaxError, ValueError, TypeError:
+    except SyntaxError, ValueError, TypeError, NotImplementedError:
         raise click.UsageError(
             f"--prior has {text!r} for {name}; give a NumPyro distribution with valid numbers, "
             "such as 'Normal(10, 2)' or 'LogNormal(0, 0.5)'."

@@ -60,6 +60,7 @@ VALID = vocabulary("""valid validity fair include included accept accepted accep
     keep ok good qc""")
 INVALID = vocabulary("""invalid unfair exclude excluded exclusion omit omitted reject rejected
     discard discarded outlier void bad flag flagged aborted ignore""")
+ACCURACY = vocabulary("corr acc accuracy")
 PRACTICE = vocabulary("practice practise prac training warmup")
 # What these tell apart has its own curve, however the rows are mixed.
 OWN_CURVES = vocabulary("subject subj participant observer target gene fluor analyte")

@@ -119,6 +119,8 @@ def outcomes(column: Column, level: Floats, decimal: str, request: Request) -> O
         )
     if column.is_missing.any():
         raise refusal(column, column.is_missing, "every row needs its result", request)
+    if column.values.min() == -1 and np.isin(column.values, (-1, 1)).all():
+        raise _which_word(column, level, request)
     if column.is_typed or (column.is_number.all() and not isinstance(column.cell(0), bool)):
         return Outcomes(counts(column, decimal, request))
     return _words(column, level, decimal, request)

@@ -66,7 +66,7 @@ def named_roles(sheet: Sheet, request: Request) -> Roles:
         each = number(request.trials)
         if np.isnan(each) or request.trials in sheet.header:
             roles.trials = sheet.find(request.trials, "for the trials")
-        elif each >= 1 and each.is_integer():
+        elif 1 <= each <= 2**53 and each.is_integer():
             roles.each = each
         else:
             raise InputError(f"{option('trials')} takes a column, or a whole number from 1.")

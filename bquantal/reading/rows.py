@@ -20,6 +20,8 @@ _SUMMARY = re.compile(
     r"(?i)((grand|sub)[ -]?)?totals?:?"
     r"|(sum|mean|average|avg|median|st\.? ?dev|sd|[le][cd]\d\d|v50):?"
 )
+_SUM = re.compile(r"(?i)(sub[ -]?)?total|sum|pooled|combined")
+_SUM_HINTS = ("total", "sum", "pooled", "combined")
 _SUMMARY_HINTS = ("total", "sum", "mean", "av", "median", "st", "sd", "lc", "ld", "ec", "ed", "v50")
 
 
@@ -181,17 +183,27 @@ def _require_one_table(level: Column, is_between: np.ndarray) -> None:
 def _labelled_as_summary(
     sheet: Sheet, roles: Roles, is_whole: np.ndarray, request: Request
 ) -> np.ndarray:
-    """A totals row has its label at the left, and there it could pass for a group or a remark."""
+    """A totals row has its label at the left, and there it could pass for a group or a remark.
+
+    Among counts, a subtotal may have it further right, in place of a replicate's name.
+    """
     level = sheet.columns[roles.level]
     found = np.zeros(len(level), bool)
-    for index, column in enumerate(sheet.columns[: roles.level + 1]):
-        labelled = column.matching(_SUMMARY_HINTS, _SUMMARY.fullmatch)
+    has_counts = len(roles.counted) > 2 or bool(roles.each)
+    for index, column in enumerate(sheet.columns):
+        if index <= roles.level:
+            labelled = column.matching(_SUMMARY_HINTS, _SUMMARY.fullmatch)
+        elif has_counts and index not in roles.counted:
+            labelled = column.matching(_SUM_HINTS, _SUM.fullmatch) & is_whole
+        else:
+            continue
         if not labelled.any():
             continue
         found |= labelled & ~is_whole
         doubtful = labelled & is_whole
         below = doubtful & ~np.logical_or.accumulate((is_whole & ~labelled)[::-1])[::-1]
-        if len(column.take(doubtful).distinct) == doubtful.sum() == below.sum():
+        is_last = len(column.take(doubtful).distinct) == doubtful.sum() == below.sum()
+        if is_last and index <= roles.level:
             found |= doubtful
         elif index not in [*roles.ignored, *roles.where.values()] and not (
             request.group and index in roles.groups

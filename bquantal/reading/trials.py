@@ -117,7 +117,7 @@ def _require_counts(
 def _is_tally(level: Floats, responses: Floats, trials: Floats) -> bool:
     """Whether levels have a row for each result, and the numbers beside them differ."""
     both = np.intersect1d(level[responses == 0], level[responses == 1])
-    return len(both) > 1 and trials.max() > 1.5 * trials.min()
+    return len(both) > 1 and bool(trials.max() > 1.5 * trials.min())
 
 
 def _too_even(responses: Floats, trials: Floats) -> bool:

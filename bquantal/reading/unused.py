@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bquantal.core.answers import plain
 from bquantal.core.data import Data
 from bquantal.core.source import listed
 from bquantal.reading import headings, patterns, validity
@@ -20,7 +21,8 @@ from bquantal.reading.sheet import Sheet
 FALSE_ALARMS = 0.01
 # Large data are judged on a part. An effect that so many rows do not show is small.
 _MOST_GROUPS, _BLOCKS, _BLOCK_ROWS = 20, 10, 400
-_LEVELS_OF_A_SERIES = 3
+_LEVELS_OF_A_SERIES, _RISES_BEYOND_CHANCE = 3, 5
+_DAYS = headings.vocabulary("day days")
 _UNIT = re.compile(r"[^\W\d]{2,6}|[%VANJMgms]|\D+/.+")
 
 
@@ -62,10 +64,13 @@ def _require_one_unit(column: Column, data: Data, request: Request) -> None:
     if parts[-1:] not in (["unit"], ["units"]) or headings.has(column.name, headings.AFTER_EFFECTS):
         return
     # A unit under test has a number or a letter for a name.
-    is_unit = column.mapped(lambda cell: bool(_UNIT.fullmatch(str(cell)))) & (data.level != 0)
-    units = column.take(is_unit)
+    is_dosed = ~column.is_missing & (data.level != 0)
+    units = column.take(is_dosed)
+    if 2 * sum(bool(_UNIT.fullmatch(str(cell))) for cell in units.distinct) <= len(units.distinct):
+        return
+    spellings = pd.factorize(units.mapped(plain, object))[0]
     groups = np.zeros(len(data), int) if data.group_codes is None else data.group_codes
-    if units.varies and not patterns.determines(groups[is_unit], units.coded[0]):
+    if not patterns.determines(groups[is_dosed], spellings):
         raise request.question(
             f"{column.name!r} holds {listed(units.distinct)}. Put all levels in one unit.",
             {"if that is not the level's unit": {"ignore": column.name}},
@@ -130,17 +135,28 @@ class _Judge:
             return True
         if request.trials is not None and headings.suggests(name, "trials"):
             return True
+        is_named = self._is_named_as_responses(name)
+        if is_named and request.responses and self._could_be_responses(column):
+            return True
         if headings.is_outcome(name):
-            return bool(request.responses) or not headings.suggests(name, "responses")
+            return bool(request.responses) or not is_named
         return self._converts_level(column) or (
             request.level is not None and self.tracks_level(column)
         )
 
+    def _is_named_as_responses(self, name: str) -> bool:
+        """Beside a column of accuracy, "response" may be only the key that was pressed."""
+        is_accuracy = self.is_single and not headings.ACCURACY.isdisjoint(headings.words(name)[-1:])
+        return is_accuracy or headings.suggests(name, "responses")
+
+    def _could_be_responses(self, column: Column) -> bool:
+        return bool((column.values <= self.data.trials).all()) or len(column.distinct) == 2
+
     def require_no_rival(self, column: Column) -> None:
         """A column that could as well hold the level or the responses."""
         name, request = column.name, self.request
-        if headings.suggests(name, "responses"):
-            if (column.values <= self.data.trials).all() or len(column.distinct) == 2:
+        if self._is_named_as_responses(name):
+            if self._could_be_responses(column):
                 raise self._either("responses", self.responses_name, name)
         elif request.level is None and column.holds_numbers:
             shared = set(headings.words(name)) & set(headings.words(self.level_name))
@@ -186,9 +202,21 @@ class _Judge:
         return bool(is_near and not numbers_levels)
 
     def require_no_groups(self, column: Column) -> None:
+        if self._is_cumulative(column):
+            cause = f"Counts only grow with {column.name!r}, as if specimens were counted again."
+            raise self.question_on(column, cause)
         if self._names_groups(column):
             cause = f"The column {column.name!r} seems to name groups, which would be pooled."
             raise self.question_on(column, cause)
+
+    def _is_cumulative(self, column: Column) -> bool:
+        """Whether, at each level, the total never falls from one day to the next."""
+        if self.is_single or not (headings.has(column.name, _DAYS) and column.is_number.all()):
+            return False
+        series = _codes(self.strata, self.data.level)
+        totals = pd.Series(self.data.responses).groupby([series, column.values]).sum()
+        steps = totals.groupby(level=0).diff().dropna()
+        return bool((steps >= 0).all() and (steps > 0).sum() >= _RISES_BEYOND_CHANCE)
 
     def _names_groups(self, column: Column) -> bool:
         """Whether, within the known groups, several of its labels each have a series of levels."""

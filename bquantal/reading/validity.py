@@ -24,13 +24,14 @@ _REMARK = re.compile(
 # These say that a row counts only as a cell, or over a column of yes and no.
 _COUNTED = headings.vocabulary("used counted")
 _GOOD = headings.VALID | _COUNTED | headings.vocabulary("pass passed")
+_OTHER_SUBSTANCE = re.compile(r"(?i)\bpos(itive|\.)? control|\btoxic (standard|reference)")
 _MOST_MARKS = 6
 
 
 def question_on(
     column: Column, request: Request, by_shape: bool = False
 ) -> OpenQuestionError | None:
-    """By heading or words; with `by_shape`, by any yes, no or OK that singles out a few rows."""
+    """By heading or words; with `by_shape`, by a yes, no, OK or positive control in a few rows."""
     flagged = column.matching(_HINTS, _REMARK.search)
     if not flagged.any() or flagged.all():
         flagged = _flagged_by_heading(column)
@@ -62,7 +63,7 @@ def _flagged_by_heading(column: Column) -> np.ndarray:
     name = column.name
     # PsychoPy fills the counters of a loop, such as practice.thisN, only in that loop's rows.
     if headings.has(name, headings.PRACTICE) and len(column.distinct) > 3:
-        return ~column.is_empty
+        return ~column.is_empty & (column.is_empty.mean() > 0.5)
     says_valid = headings.has(name, headings.VALID) or (
         headings.has(name, _COUNTED)
         and all(cell == "" or answer(cell) is not None for cell in column.distinct)
@@ -85,6 +86,8 @@ def _flagged_by_heading(column: Column) -> np.ndarray:
 
 
 def _singled_out(column: Column) -> np.ndarray:
+    if (is_other := column.matching(("control", "toxic"), _OTHER_SUBSTANCE.search)).any():
+        return is_other
     none = np.zeros(len(column), bool)
     if column.is_typed or len(column.take(slice(1000)).distinct) > _MOST_MARKS:
         return none
