@@ -444,3 +444,9 @@ def test_a_short_name_keeps_its_letters(tmp_path, encoding):
         text = f"group,dose,n,dead\n{name},1,20,2\n{name},2,20,9\n"
         (tmp_path / "a.csv").write_text(text, encoding)
         assert bq.read(tmp_path / "a.csv").group_names == (name,)
+
+
+def test_a_second_block_is_not_given_the_first_ones_trials():
+    columns = {"Dose": [1, 2, 4], "n": 20, "Dead": [1, 5, 12], "n.1": 30, "Dead.1": [2, 9, 15]}
+    with pytest.raises(bq.InputError, match=r"'n', 'n\.1' could each hold the trials"):
+        bq.read(pd.DataFrame(columns), responses="Dead.1")

@@ -136,7 +136,8 @@ class GroupedFit(Summarised):
             rows[index] = [error, fit.pearson, round(fit.df_residual)]
         names = ["slope_se", "pearson", "df"]
         parts = [self._batch.paper_columns()] if self._batch else []
-        parts.append(pd.DataFrame(list(rows.values()), list(rows), names, float))
+        if rows or not parts:
+            parts.append(pd.DataFrame(list(rows.values()), list(rows), names, float))
         table = pd.concat(parts).reindex(range(len(self))).astype({"df": "Int64"})
         dosed = is_dosed(self.data.level, self.log)
         trials = np.bincount(self.data.group_codes, self.data.trials * dosed)
@@ -388,3 +389,10 @@ class GroupedFit(Summarised):
 
     def _summary_table(self) -> pd.DataFrame:
         return self.summary()
+
+
+def has_no_curve(fit: Any) -> bool:
+    """Whether the data, or each of their groups, lie at a single level."""
+    if isinstance(fit, GroupedFit):
+        return [note.code for note in fit.failures.values()] == ["single-level"] * len(fit)
+    return any(note.code == "single-level" for note in fit.notes)

@@ -105,6 +105,8 @@ def fit(file: str, **rest: Any) -> None:
     given, output = Given(rest), take_output(rest)
     for name in _DRAWING:
         given.needs(name, "plot")
+    if output["plot"] and "population" in given:
+        raise click.UsageError("--plot draws the typical unit, so it cannot go with --population.")
     drawing = {_DRAWING[name]: value for name in _DRAWING if (value := rest.pop(name))}
     data, result, lines, tables, asked = analyse(file, **rest)
     if output["plot"] and questions.has_only_shares(result):

@@ -204,10 +204,9 @@ def is_posterior(result: Any) -> bool:
 
 
 def has_only_shares(result: Any) -> bool:
-    """Whether the data, or each of their groups, lie at a single level."""
-    if isinstance(result, bq.GroupedFit):
-        return [note.code for note in result.failures.values()] == ["single-level"] * len(result)
-    return not is_posterior(result) and any(note.code == "single-level" for note in result.notes)
+    from bquantal.analysis.grouped import has_no_curve
+
+    return not is_posterior(result) and has_no_curve(result)
 
 
 def no_curve(name: str) -> Exception:

@@ -306,6 +306,11 @@ class Experiment(Summarised):
         return event_table(self._events, self.heading)
 
     @property
+    def entries(self) -> tuple[Event, ...]:
+        """The events as a journal's lines hold them."""
+        return tuple(self._events)
+
+    @property
     def last_event(self) -> Row:
         """The last row of `events`, as a dict without its empty cells."""
         return event_rows(self._events, self.heading)[-1]

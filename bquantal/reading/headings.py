@@ -40,7 +40,10 @@ _NEGATIONS = vocabulary("not non un")
 _SURE_LEVELS = vocabulary("level dose conc concentration")
 _LOGARITHMS = vocabulary("log ln")
 _SHARE = re.compile(r"%|\b(percent\w*|pct|perc|prop\w*|frac\w*|rate|ratio|share|prob\w*|logit)\b")
-_NOT_WORDS = re.compile(r"^trials(_\d+)?\.(?=\w)|\(.*?\)|\[.*?\]|(?i:(/|per)[ _]?reaction)")
+# pandas and R save the second column called "n" as "n.1".
+_NOT_WORDS = re.compile(
+    r"^trials(_\d+)?\.(?=\w)|\(.*?\)|\[.*?\]|(?i:(/|per)[ _]?reaction)|(?<=[^\W\d])\.\d+$"
+)
 # As in keyResp, nCorrect and Dead48.
 _JOINTS = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=^n)(?=[A-Z][a-z])|(?<=[A-Za-z]{3})(?=\d)")
 _UNIT = re.compile(r"(.*\S)\s*(?:\((.+)\)|\[(.+)\])")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bquantal.analysis.grouped import GroupedFit
+from bquantal.analysis.grouped import GroupedFit, has_no_curve
 from bquantal.analysis.model_free import GroupedModelFreeFit, ModelFreeFit
 from bquantal.analysis.regression import RegressionFit
 from bquantal.analysis.sequential import SequentialFit
@@ -31,7 +31,7 @@ def page(fit: Any, request: Request) -> Page:
     # A fit's own rows may lack controls that it did not need, or repeat those that groups share.
     data = fit.call.arguments["data"] if fit.call and not fit.call.group else fit.data
     facts = observations.facts(data)
-    if single_levels.has_no_curve(fit):
+    if has_no_curve(fit):
         return Page("Assay report", "", facts, single_levels.sections(fit, request))
     one = groups.first_fit(fit) if isinstance(fit, GroupedFit) else fit
     request.allow_only(_options(fit, one), "this fit")

@@ -40,7 +40,7 @@ def opened(test: Experiment, path: str) -> Script:
 
 def entered_again(test: Experiment) -> Script:
     """For a test without a journal."""
-    script, (start, *events) = Script(), test._events
+    script, (start, *events) = Script(), test.entries
     if sum(len(event.get("runs", [event])) for event in events) > MOST_NUMBERS:
         script.assign_result(None)
         return script

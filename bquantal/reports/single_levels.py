@@ -14,12 +14,6 @@ from bquantal.reports.tables import number, printed_limits, table_of
 _SIDES = {"both": "Two-sided limits", "lower": "A lower bound", "upper": "An upper bound"}
 
 
-def has_no_curve(fit: Any) -> bool:
-    if isinstance(fit, GroupedFit):
-        return [note.code for note in fit.failures.values()] == ["single-level"] * len(fit)
-    return any(note.code == "single-level" for note in fit.notes)
-
-
 def sections(fit: Any, request: Request) -> list[Section]:
     request.allow_only(["confidence", "interval"], "data at a single level, which have no curve")
     fits = {name: fit[name] for name in fit} if isinstance(fit, GroupedFit) else {None: fit}
