@@ -42,11 +42,6 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.get_closest_marker("manual"))
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and not os.environ.get("BQUANTAL_SLOW_TESTS"):
-        pytest.skip("slow; set BQUANTAL_SLOW_TESTS=1 to run it")
-
-
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(tmp_path_factory):
     """Modules and subprocesses share compiled code, and the user's own cache is left alone."""
