@@ -87,10 +87,10 @@ def drawn(found, log=False, side="both"):
 
 
 def test_a_fit_shows_its_data_curve_band_and_quantile():
-    fit, before = bq.fit(DATA), dict(matplotlib.rcParams)
+    fit, before, figures = bq.fit(DATA), dict(matplotlib.rcParams), pyplot.get_fignums()
     ax = bq.plot(fit, own := axes(), p=0.7)
     assert ax is own
-    assert not pyplot.get_fignums()
+    assert pyplot.get_fignums() == figures
     assert dict(matplotlib.rcParams) == before
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("Dose (mg/L)", "probability of a response")
     np.testing.assert_allclose(dots(ax), np.column_stack([DATA.level, DATA.responses / 20]))
