@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import pandas as pd
 
 from bquantal.core import checks
 from bquantal.core.errors import InputError
@@ -26,6 +25,8 @@ class Covariate:
     @classmethod
     def of(cls, name: str, given: Any) -> Covariate:
         """A factor's levels are sorted, unless it is a pandas categorical with its own order."""
+        import pandas as pd
+
         if isinstance(getattr(given, "dtype", None), pd.CategoricalDtype):
             categorical = pd.Categorical(given)
             return cls(categorical.codes.astype(int), name, tuple(categorical.categories))
@@ -48,6 +49,8 @@ class Covariate:
         """As the user gave them."""
         if self.levels is None:
             return self.values
+        import pandas as pd
+
         return pd.Categorical.from_codes(self.values, pd.Index(self.levels, tupleize_cols=False))
 
     @property
@@ -97,6 +100,8 @@ def as_covariates(given: Any, rows: int) -> tuple[Covariate, ...]:
     """From a DataFrame, or a dict of columns. A single value holds for every row."""
     if given is None:
         return ()
+    import pandas as pd
+
     rule = "give a DataFrame, or a dict of columns by name"
     checks.require(isinstance(given, Mapping | pd.DataFrame), "covariates", type(given), rule)
     found: dict[str, Covariate] = {}

@@ -1,11 +1,10 @@
 """Observed and fake quantal data."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 
 from bquantal.core import checks
 from bquantal.core.checks import Floats
@@ -15,6 +14,10 @@ from bquantal.core.errors import InputError
 from bquantal.core.origin import Origin
 from bquantal.core.source import LevelLabel, Source
 from bquantal.core.spelling import one_form
+
+# Imported on use: recording a run needs no table.
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_ROWS = 20_000_000
 
@@ -84,6 +87,8 @@ class Counts:
         return self.source.describe() if self.source else []
 
     def to_frame(self) -> pd.DataFrame:
+        import pandas as pd
+
         return pd.DataFrame(
             {"level": self.level, "responses": self.responses, "trials": self.trials}
         )
@@ -134,6 +139,8 @@ class Data(Counts):
 
     @property
     def covariates(self) -> pd.DataFrame | None:
+        import pandas as pd
+
         columns = {each.name: each.cells for each in self.covariate_columns}
         return pd.DataFrame(columns) if columns else None
 
@@ -144,6 +151,8 @@ class Data(Counts):
         return np.array(self.group_names, dtype=object)[self.group_codes]
 
     def to_frame(self) -> pd.DataFrame:
+        import pandas as pd
+
         frame = super().to_frame().astype({"responses": int, "trials": int})
         frame = frame if self.group is None else frame.assign(group=self.group)
         return pd.concat([frame, self.covariates], axis=1) if self.covariate_columns else frame
@@ -219,6 +228,8 @@ def _require_length(name: str, length: int, rows: int) -> None:
 def _groups(group: Any, rows: int) -> tuple[Any, tuple[Any, ...]]:
     if group is None:
         return None, ()
+    import pandas as pd
+
     labels: Any = group if isinstance(group, pd.Categorical) else np.asarray(group, dtype=object)
     labels = np.full(rows, group, dtype=object) if labels.ndim == 0 else labels
     _require_length("group", len(labels), rows)

@@ -3,15 +3,18 @@
 import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, wraps
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
-import pandas as pd
 
 from bquantal.core import checks
 from bquantal.core.checks import Floats
 from bquantal.core.notes import Note, Notes
 from bquantal.core.source import LevelLabel
+
+# Imported on use: recording a run needs no table.
+if TYPE_CHECKING:
+    import pandas as pd
 
 _RESERVED = {"p", "level", "estimate", "lower", "upper", "p_value", "note"}
 _NO_NOTES = Notes()
@@ -65,6 +68,8 @@ def estimate_table(
     The side that a one-sided bound does not have is set to its end of the range, from `ends`.
     `labels` are columns to go first, with a value for each equal run of rows.
     """
+    import pandas as pd
+
     values = np.empty((len(asked), 4))
     values[:, 0], values[:, 1:] = asked, limits
     if side != "both":

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from bquantal.core import checks, notes
 from bquantal.core.advice import either
@@ -176,6 +175,8 @@ class Observed:
 
 
 def _in_terms_of(column: Covariate, given: Any) -> Covariate:
+    import pandas as pd
+
     name, levels = column.name, column.levels
     if levels is None:
         numbers: Floats = checks.column(name, given)
