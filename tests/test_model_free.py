@@ -206,9 +206,8 @@ def test_the_last_run_of_a_two_in_a_row_staircase_turns_only_if_it_ends_a_block(
 
 
 def test_the_mixed_mean_of_an_armour_test(shared):
-    shots = pd.read_excel(shared / "cases/files/armour.xlsx", header=3, engine="calamine")
-    shots = shots[shots["Fair hit"] == "Y"]
-    data = bq.Data(shots["Measured velocity (ft/s)"], shots["Result"] == "CP")
+    path = shared / "cases/files/armour.xlsx"
+    data = bq.read(path, level="Measured velocity", where={"Fair hit": "Y"})
     fit = bq.fit(data, method="mixed-mean")
     expected = {"shots": 6, "mean": 1532.7, "spread": 48, "zone_lower": 1519, "zone_upper": 1545}
     assert fit.working == pytest.approx(expected, abs=0.05)
