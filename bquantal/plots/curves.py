@@ -61,7 +61,7 @@ class _Curves:
         spans = [(low, high), *(found.ends for found in estimates)]
         if series.data is not None and len(series.data):
             spans.append(scales.span_of(series.data.level, [], log, 0))
-        spaced = np.geomspace if log else np.linspace
+        spaced: Any = np.geomspace if log else np.linspace
         known = (np.clip(each, low, high) for each in spans if not np.isnan(each).any())
         return np.unique([spaced(first, last, _GRID_POINTS) for first, last in known])
 

@@ -125,7 +125,8 @@ def _densities(stored: StoredPosterior, scene: Scene) -> Drawing:
     require_few(len(found), MOST_STYLES)
     bulk = [pd.Series(draws).quantile([0.005, 0.995]) for *_, draws in found]
     span = scales.span_of([*bulk, *(each.ends for _, each, _ in found)], [], scene.log, 0)
-    edges = (np.geomspace if scene.log else np.linspace)(*span, 61)
+    spaced: Any = np.geomspace if scene.log else np.linspace
+    edges = spaced(*span, 61)
     confidence = scene.asked.confidence.level
 
     def draw(ax: Any) -> None:
